@@ -12,6 +12,10 @@ constexpr int64_t BytesOf(Precision precision) { return precision == Precision::
 
 enum class OptimizerKind { kRowwiseAdagrad, kSgd, kPartialRowwiseAdam, kAdam };
 
+constexpr bool IsAdam(OptimizerKind kind) {
+  return kind == OptimizerKind::kAdam || kind == OptimizerKind::kPartialRowwiseAdam;
+}
+
 // The CPU's update kernel keeps one row on its stack.
 inline constexpr int64_t kMaxDim = 8192;
 

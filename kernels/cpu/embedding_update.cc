@@ -130,7 +130,7 @@ class RowUpdater {
   HWY_INLINE void Prefetch(int64_t row) const {
     weights_.Prefetch(row);
     if (optimizer_.kind != kSgd) momentum1_.Prefetch(row);
-    if (is_adam()) momentum2_.Prefetch(row);
+    if (IsAdam(optimizer_.kind)) momentum2_.Prefetch(row);
   }
 
   template <class Key>
@@ -140,7 +140,7 @@ class RowUpdater {
     float* w = weights_.Open(row);
     if (optimizer_.l2 != 0) squares = SumOfSquares(gradient, optimizer_.l2, w, dim_);
     const float mean_square = squares / static_cast<float>(dim_);
-    if (is_adam()) {
+    if (IsAdam(optimizer_.kind)) {
       Adam(w, gradient, mean_square, momentum1_.Open(row), momentum2_.Open(row));
       momentum1_.Close(row, key);
       momentum2_.Close(row, key);
@@ -155,10 +155,6 @@ class RowUpdater {
 
  private:
   using enum OptimizerKind;
-
-  bool is_adam() const {
-    return optimizer_.kind == kAdam || optimizer_.kind == kPartialRowwiseAdam;
-  }
 
   HWY_INLINE void Descend(float* w, const float* direction, RowStep step) const {
     const Vector keep = hn::Set(Floats(), step.keep);

@@ -17,8 +17,7 @@ std::string Settings(const TbeConfig& config, bool offloading) {
   std::ostringstream text;
   text << std::format("seed {}\ninit {} {}\noptimizer {}", config.seed, config.init_lower,
                       config.init_upper, Name(optimizer.kind));
-  if (optimizer.kind == OptimizerKind::kAdam ||
-      optimizer.kind == OptimizerKind::kPartialRowwiseAdam) {
+  if (IsAdam(optimizer.kind)) {
     text << std::format(" momentum1 {} momentum2 {}", Name(optimizer.momentum1_precision),
                         Name(optimizer.momentum2_precision));
   }

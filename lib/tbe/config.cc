@@ -77,8 +77,7 @@ void Validate(const OptimizerConfig& optimizer) {
   }
   for (const auto& [name, beta] : {std::pair("beta1", optimizer.beta1), {"beta2", optimizer.beta2}})
     Need(beta >= 0 && beta < 1, "{} must be at least 0 and below 1, not {}", name, beta);
-  const bool adam = optimizer.kind == OptimizerKind::kAdam ||
-                    optimizer.kind == OptimizerKind::kPartialRowwiseAdam;
+  const bool adam = IsAdam(optimizer.kind);
   for (const auto& [name, precision] :
        {std::pair("momentum1_precision", optimizer.momentum1_precision),
         {"momentum2_precision", optimizer.momentum2_precision}}) {

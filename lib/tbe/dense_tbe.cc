@@ -15,6 +15,8 @@
 namespace recperf {
 namespace {
 
+using tbe_internal::BytesIn;
+
 at::Tensor Allocate(at::IntArrayRef sizes, at::ScalarType dtype, c10::Device device, Pages pages) {
   const int64_t bytes =
       c10::multiply_integers(sizes) * static_cast<int64_t>(at::elementSize(dtype));
@@ -22,10 +24,6 @@ at::Tensor Allocate(at::IntArrayRef sizes, at::ScalarType dtype, c10::Device dev
     return at::empty(sizes, at::dtype(dtype).device(device));
   const auto buffer = std::make_shared<HugeBuffer>(bytes);
   return at::from_blob(buffer->data(), sizes, [buffer](void* /*data*/) {}, dtype);
-}
-
-std::byte* BytesIn(const at::Tensor& tensor) {
-  return static_cast<std::byte*>(tensor.mutable_data_ptr());
 }
 
 // `rows` is on the CPU.

@@ -8,13 +8,12 @@
 
 #include "lib/core/cuda_stream.h"
 #include "lib/core/launch_embedding.h"
+#include "lib/tbe/inputs.h"
 
 namespace recperf {
 namespace {
 
-std::byte* BytesIn(const at::Tensor& tensor) {
-  return static_cast<std::byte*>(tensor.mutable_data_ptr());
-}
+using tbe_internal::BytesIn;
 
 c10::Stream SideStream(c10::Device gpu) {
   at::globalContext().lazyInitDevice(at::kCUDA);

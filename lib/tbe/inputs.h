@@ -24,6 +24,10 @@ std::vector<int64_t> ReadIds(const TbeConfig& config, int64_t table, const at::T
 at::Tensor ReadFloats(const char* name, const at::Tensor& tensor, at::IntArrayRef sizes,
                       c10::Device device);
 
+inline std::byte* BytesIn(const at::Tensor& tensor) {
+  return static_cast<std::byte*>(tensor.mutable_data_ptr());
+}
+
 at::ScalarType DtypeOf(Precision precision);
 
 // Of `rows` rows: [rows] for a scalar state, else [rows, width].

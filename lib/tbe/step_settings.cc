@@ -7,7 +7,7 @@ namespace recperf::tbe_internal {
 
 kernels::Optimizer StepSettings(const TbeConfig& config, int64_t steps) {
   const OptimizerConfig& o = config.optimizer;
-  const bool adam = o.kind == OptimizerKind::kAdam || o.kind == OptimizerKind::kPartialRowwiseAdam;
+  const bool adam = IsAdam(o.kind);
   const bool l2 =
       o.kind == OptimizerKind::kRowwiseAdagrad && o.weight_decay_mode == WeightDecayMode::kL2;
   // For SGD the two modes come to the same.
