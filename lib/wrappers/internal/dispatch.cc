@@ -7,6 +7,8 @@
 #include <torch/csrc/autograd/variable.h>
 #include <torch/library.h>
 
+#include <utility>
+
 #include "lib/core/nvtx.h"
 #include "lib/wrappers/internal/backend_impl.h"
 #include "lib/wrappers/internal/boxed_call.h"
@@ -31,8 +33,59 @@ namespace {
 using at::Tensor;
 using c10::DispatchKeySet;
 
+bool HasAutogradWork(const Tensor& tensor) {
+  const auto* meta =
+      static_cast<torch::autograd::AutogradMeta*>(tensor.unsafeGetTensorImpl()->autograd_meta());
+  if (meta == nullptr) return false;
+  // A view's state depends on its base. Otherwise the fields will do, and fw_grad() takes a lock.
+  return meta->is_view_ || meta->requires_grad_ || meta->grad_fn_ || meta->fw_grad_;
+}
+
+template <class NoTensor>
+bool HasAutogradWork(const NoTensor& /*argument*/) {
+  return false;
+}
+
+bool OnlyAutogradIsNext(DispatchKeySet keys) {
+  constexpr DispatchKeySet kFromAutograd =
+      c10::after_autograd_keyset | c10::autograd_dispatch_keyset;
+  return ((keys & kBelowWrapper).raw_repr() & ~kFromAutograd.raw_repr()) == 0;
+}
+
+// Where autograd is next in line and has nothing to record, this does what its kernel would. The
+// hop through the dispatcher that it saves pays for the one that the wrapper adds.
+template <class Op, class... Args>
+Tensor Redispatch(DispatchKeySet keys, const Args&... args) {
+  if (!OnlyAutogradIsNext(keys) || (HasAutogradWork(args) || ...))
+    return Op::redispatch(keys & kBelowWrapper, args...);
+  const c10::impl::ExcludeDispatchKeyGuard guard(
+      c10::autograd_dispatch_keyset_with_ADInplaceOrView);
+  return Op::redispatch(keys & c10::after_ADInplaceOrView_keyset, args...);
+}
+
+// The same shortcut for a boxed pointwise op whose one tensor is a KeyedTensor. Returns false, with
+// nothing done, for any other call.
+bool TryUnary(const BoxedCall& call) {
+  if (!call.rule.fresh_unary || !OnlyAutogradIsNext(call.keys)) return false;
+  Tensor& operand = call.args()[0].toTensor();
+  KeyedImpl* impl = AsKeyed(operand);
+  if (impl == nullptr || HasAutogradWork(impl->ReadOnlyValues())) return false;
+  RECPERF_RANGE("wrappers/keyed/fallback");
+  const Tensor wrapper = std::exchange(operand, impl->ReadOnlyValues());
+  {
+    const c10::impl::ExcludeDispatchKeyGuard guard(
+        c10::autograd_dispatch_keyset_with_ADInplaceOrView);
+    call.op.redispatchBoxed(call.keys & c10::after_ADInplaceOrView_keyset, call.stack);
+  }
+  Tensor& result = call.stack->back().toTensor();
+  if (IsPlainStrided(result))
+    result = KeyedImpl::Wrap(std::move(result), impl->key_layout(), impl->key_dim());
+  return true;
+}
+
 void Fallback(const c10::OperatorHandle& op, DispatchKeySet keys, torch::jit::Stack* stack) {
   const BoxedCall call{op, keys, stack, RuleFor(op)};
+  if (TryUnary(call)) return;
   // Otherwise set_data would put the wrapper key on a plain tensor.
   if (call.rule.kind == OpKind::kCanSetData) return call.Return(false);
   bool has_shards = false;
@@ -54,34 +107,6 @@ C10_NOINLINE Tensor Boxed(DispatchKeySet keys, const Args&... args) {
   torch::jit::push(stack, args...);
   Fallback(kOp, keys, &stack);
   return std::move(stack[0]).toTensor();
-}
-
-bool HasAutogradWork(const Tensor& tensor) {
-  const auto* meta =
-      static_cast<torch::autograd::AutogradMeta*>(tensor.unsafeGetTensorImpl()->autograd_meta());
-  if (meta == nullptr) return false;
-  // A view's state depends on its base. Otherwise the fields will do, and fw_grad() takes a lock.
-  return meta->is_view_ || meta->requires_grad_ || meta->grad_fn_ || meta->fw_grad_;
-}
-
-template <class NoTensor>
-bool HasAutogradWork(const NoTensor& /*argument*/) {
-  return false;
-}
-
-// Where autograd is next in line and has nothing to record, this does what its kernel would. The
-// hop through the dispatcher that it saves pays for the one that the wrapper adds.
-template <class Op, class... Args>
-Tensor Redispatch(DispatchKeySet keys, const Args&... args) {
-  constexpr DispatchKeySet kFromAutograd =
-      c10::after_autograd_keyset | c10::autograd_dispatch_keyset;
-  if (((keys & kBelowWrapper).raw_repr() & ~kFromAutograd.raw_repr()) != 0 ||
-      (HasAutogradWork(args) || ...)) {
-    return Op::redispatch(keys & kBelowWrapper, args...);
-  }
-  const c10::impl::ExcludeDispatchKeyGuard guard(
-      c10::autograd_dispatch_keyset_with_ADInplaceOrView);
-  return Op::redispatch(keys & c10::after_ADInplaceOrView_keyset, args...);
 }
 
 // Runs an op that writes and views nothing, and whose result has the positions of `self`.

@@ -1,5 +1,6 @@
 #include "lib/wrappers/internal/op_rules.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
@@ -113,6 +114,22 @@ OpKind KindOfOp(const c10::FunctionSchema& schema) {
   return KindOfName(name);
 }
 
+bool IsFreshUnary(const c10::OperatorHandle& op) {
+  const c10::FunctionSchema& schema = op.schema();
+  const auto is_own_tensor = [](const c10::Argument& arg) {
+    return arg.type()->kind() == c10::TypeKind::TensorType && arg.alias_info() == nullptr;
+  };
+  const auto is_scalar = [](const c10::Argument& arg) {
+    return arg.type()->isSubtypeOf(*c10::OptionalType::create(c10::NumberType::get()));
+  };
+  // A composite, such as dropout, may return its input without saying so.
+  return op.hasTag(at::Tag::pointwise) &&
+         !op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+         schema.returns().size() == 1 && is_own_tensor(schema.returns()[0]) &&
+         !schema.arguments().empty() && is_own_tensor(schema.arguments()[0]) &&
+         std::ranges::all_of(schema.arguments() | std::views::drop(1), is_scalar);
+}
+
 OpRule MakeRule(const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   const std::vector<c10::Argument>& args = schema.arguments();
@@ -121,6 +138,7 @@ OpRule MakeRule(const c10::OperatorHandle& op) {
   OpRule rule{.kind = KindOfOp(schema),
               .num_args = static_cast<uint8_t>(args.size()),
               .num_returns = static_cast<uint8_t>(schema.returns().size())};
+  rule.fresh_unary = rule.kind == OpKind::kPointwise && IsFreshUnary(op);
   for (size_t i = 0; i < args.size(); ++i) {
     if (args[i].name() == "dim" || args[i].name() == "dims") rule.dim_arg = static_cast<int8_t>(i);
     if (args[i].name() == "keepdim") rule.keepdim_arg = static_cast<int8_t>(i);

@@ -39,6 +39,8 @@ struct OpRule {
   OpKind kind = OpKind::kOther;
   uint8_t num_args = 0;
   uint8_t num_returns = 0;
+  // A pointwise op from its first argument and scalars to one new tensor.
+  bool fresh_unary = false;
   // Positions of the arguments `dim` (or `dims`) and `keepdim`.
   int8_t dim_arg = kNone;
   int8_t keepdim_arg = kNone;

@@ -176,6 +176,25 @@ TEST(KeyedAutogradTest, APlainOperandOrAForwardGradientIsTracked) {
   torch::autograd::forward_ad::exit_dual_level(level);
 }
 
+// These have no kernel of ours, and skip autograd where it would record nothing.
+TEST(KeyedAutogradTest, UnaryOpsAreTrackedExactlyWhenPlainOnesAre) {
+  const KeyedTensor fresh(at::neg(Keyed(Iota({2, 3}))));
+  EXPECT_FALSE(at::neg(fresh).requires_grad());
+  fresh.requires_grad_();
+  at::neg(fresh).sum().backward();
+  EXPECT_TRUE(Same(fresh.grad(), at::full({2, 3}, -1.0)));
+
+  const uint64_t level = torch::autograd::forward_ad::enter_dual_level();
+  const at::Tensor dual = at::_make_dual(Iota({2, 3}), at::ones({2, 3}), 0);
+  EXPECT_TRUE(Same(at::neg(Keyed(dual))._fw_grad(0), at::full({2, 3}, -1.0)));
+  torch::autograd::forward_ad::exit_dual_level(level);
+
+  // An op that returns its input gives the same wrapper, with its one autograd state.
+  const KeyedTensor kept(at::neg(Keyed(Iota({2, 3}))));
+  EXPECT_TRUE(at::positive(kept).is_same(kept));
+  EXPECT_TRUE(at::dropout(kept, 0.5, /*train=*/false).is_same(kept));
+}
+
 TEST(KeyedAutogradTest, SeesWritesToASavedTensor) {
   const at::Tensor y = at::exp(Keyed(Iota({2, 3}).set_requires_grad(true)));
   y.add_(y);
