@@ -17,8 +17,12 @@ void ForEachLine(const std::byte* table, int64_t row_bytes, std::span<const int6
   const size_t ahead = std::max<int64_t>(8192 / row_bytes, 2);
   for (size_t i = 0; i < rows.size(); ++i) {
     const std::byte* next = table + rows[std::min(i + ahead, rows.size() - 1)] * row_bytes;
-    for (int64_t at = 0; at < row_bytes; at += kLine) __builtin_prefetch(next + at, 0, 2);
-    for (int64_t at = 0; at < row_bytes; at += kLine) touch(rows[i] * row_bytes + at);
+    const int64_t row = rows[i] * row_bytes;
+    // Line by line: a burst of prefetches, then one of loads, is slower than a real kernel on Zen.
+    for (int64_t at = 0; at < row_bytes; at += kLine) {
+      __builtin_prefetch(next + at, 0, 2);
+      touch(row + at);
+    }
   }
 }
 
@@ -67,9 +71,11 @@ void BareCopy(std::byte* to, const std::byte* from, int64_t bytes, int pages) {
 }
 
 uint64_t ReadRows(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows) {
-  uint64_t sum = 0;
-  ForEachLine(table, row_bytes, rows, [&](int64_t at) { sum += static_cast<uint8_t>(table[at]); });
-  return sum;
+  // Additions that wait for the loads would fill the processor's scheduler, and slow the loads.
+  const volatile std::byte* bytes = table;
+  ForEachLine(table, row_bytes, rows,
+              [bytes](int64_t at) { [[maybe_unused]] const std::byte unused = bytes[at]; });
+  return rows.size() * ((row_bytes + kLine - 1) / kLine);
 }
 
 void RewriteRows(std::byte* table, int64_t row_bytes, std::span<const int64_t> rows) {

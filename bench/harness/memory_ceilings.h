@@ -15,7 +15,7 @@ uint64_t StreamingRead(std::span<const std::byte* const> arrays, int64_t bytes);
 // Which is fastest depends on the size and the machine.
 void BareCopy(std::byte* to, const std::byte* from, int64_t bytes, int pages);
 
-// Reads every cache line of the given rows of a table, with prefetch.
+// Reads every cache line of the given rows of a table, with prefetch, and returns how many.
 uint64_t ReadRows(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows);
 
 // As ReadRows, and writes each line back unchanged.

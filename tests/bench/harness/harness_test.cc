@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <fstream>
 #include <vector>
@@ -80,11 +81,24 @@ TEST(Ceilings, TouchEveryLineAndChangeNothing) {
   for (size_t i = 0; i < table.size(); ++i) table[i] = static_cast<std::byte>(i / 64);
   const std::vector<std::byte> before = table;
   const std::vector<int64_t> rows{7, 1};
-  EXPECT_EQ(ReadRows(table.data(), 128, rows), 14 + 15 + 2 + 3);
+  EXPECT_EQ(ReadRows(table.data(), 128, rows), 4);
   EXPECT_EQ(StreamingRead(std::vector<const std::byte*>{table.data(), &table[512]}, 512),
             15 * 16 / 2);
   RewriteRows(table.data(), 128, rows);
   EXPECT_EQ(table, before);
+}
+
+// A prefetch maps no page, and a load does.
+TEST(Ceilings, LoadTheGivenRowsAndNoOthers) {
+  constexpr int64_t kPage = 4096;
+  std::vector<unsigned char> mapped(8);
+  void* table = mmap(nullptr, 8 * kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ASSERT_NE(table, MAP_FAILED);
+  madvise(table, 8 * kPage, MADV_NOHUGEPAGE);
+  ReadRows(static_cast<const std::byte*>(table), 2 * kPage, std::vector<int64_t>{3, 1});
+  ASSERT_EQ(mincore(table, 8 * kPage, mapped.data()), 0);
+  munmap(table, 8 * kPage);
+  EXPECT_EQ(mapped, (std::vector<unsigned char>{0, 0, 1, 1, 0, 0, 1, 1}));
 }
 
 TEST(Ceilings, CopyEveryByteAndNoMore) {
