@@ -1,6 +1,7 @@
 #include "lib/store/direct/reclaimer.h"
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 #include "lib/core/nvtx.h"
@@ -99,16 +100,31 @@ bool Reclaimer::Step(bool all_dead_rows, const std::stop_token& stop) {
 
   RECPERF_RANGE("store/reclaim", live);
   writer_.Drain();
-  for (int64_t block = 0; live > 0 && block < victim->blocks; block += kBlocksAtOnce) {
-    if (stop.stop_requested()) return true;
-    MoveLiveRows(victim, block, std::min(block + kBlocksAtOnce, victim->blocks));
-  }
+  if (live > 0) MoveAllLiveRows(victim, stop);
+  if (stop.stop_requested()) return true;
   map_.With([&](auto&&...) { victim->state = Segment::State::kEmptied; });
   ++emptied_segments_;
   return true;
 }
 
-void Reclaimer::MoveLiveRows(const SegmentRef& segment, int64_t begin, int64_t end) {
+void Reclaimer::MoveAllLiveRows(const SegmentRef& segment, const std::stop_token& stop) {
+  std::atomic<int64_t> next = 0;
+  const auto work = [&](std::vector<std::byte>& buffer) {
+    while (!stop.stop_requested()) {
+      const int64_t block = next.fetch_add(kBlocksAtOnce);
+      if (block >= segment->blocks) return;
+      MoveLiveRows(segment, block, std::min(block + kBlocksAtOnce, segment->blocks), buffer);
+    }
+  };
+  if (segment->blocks <= kBlocksAtOnce) return work(moving_[0]);
+  // One thread searches and copies while the other waits for the disk.
+  std::future<void> other = std::async(std::launch::async, [&] { work(moving_[1]); });
+  work(moving_[0]);
+  other.get();
+}
+
+void Reclaimer::MoveLiveRows(const SegmentRef& segment, int64_t begin, int64_t end,
+                             std::vector<std::byte>& buffer) {
   std::vector<RowKey> keys;
   std::vector<Location> from;
   std::vector<Location> now;
@@ -124,9 +140,9 @@ void Reclaimer::MoveLiveRows(const SegmentRef& segment, int64_t begin, int64_t e
       from.push_back(now[row]);
     }
   }
-  moving_.resize(std::max<size_t>(moving_.size(), keys.size() * layout_.row_bytes()));
+  buffer.resize(std::max<size_t>(buffer.size(), keys.size() * layout_.row_bytes()));
   std::vector<std::byte*> rows(keys.size());
-  for (size_t i = 0; i < rows.size(); ++i) rows[i] = &moving_[i * layout_.row_bytes()];
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = &buffer[i * layout_.row_bytes()];
   reader_.ReadRows(keys, from, pins, rows, nullptr);
   writer_.Move(keys, rows, from);
 }

@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstddef>
@@ -42,14 +43,16 @@ class Reclaimer {
   void Work(const std::stop_token& stop);
   // Returns false if there was nothing to do.
   bool Step(bool all_dead_rows, const std::stop_token& stop);
-  void MoveLiveRows(const SegmentRef& segment, int64_t begin, int64_t end);
+  void MoveAllLiveRows(const SegmentRef& segment, const std::stop_token& stop);
+  void MoveLiveRows(const SegmentRef& segment, int64_t begin, int64_t end,
+                    std::vector<std::byte>& buffer);
 
   const BlockLayout& layout_;
   RowMap& map_;
   const LogReader& reader_;
   LogWriter& writer_;
   const double dead_per_live_row_;
-  std::vector<std::byte> moving_;  // only the thread's
+  std::array<std::vector<std::byte>, 2> moving_;  // one for each thread that moves rows
   std::atomic<int64_t> emptied_segments_;
 
   std::mutex mutex_;
