@@ -16,7 +16,7 @@
 namespace recperf::store {
 namespace {
 
-constexpr int64_t kQueueDepth = 256;
+constexpr int64_t kQueueDepth = 128;
 // Reading this much for nothing takes a disk about as long as another request.
 constexpr int64_t kLargestGap = 16 << 10;
 constexpr int64_t kLargestMerge = 64 << 10;
@@ -97,7 +97,7 @@ class BatchReader::Queue {
       const int64_t in_flight = depth - std::ssize(free);
       if (in_flight == 0) return failure;
       // Reaping a part of the queue at once saves system calls and leaves the disk busy.
-      SubmitAndWait(std::min(in_flight, depth / 4));
+      SubmitAndWait(std::min(in_flight, (depth + 7) / 8));
       for (io_uring_cqe* event = nullptr; io_uring_peek_cqe(&ring_, &event) == 0;) {
         const uint64_t tag = io_uring_cqe_get_data64(event);
         const int64_t read = event->res;
