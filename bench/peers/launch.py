@@ -90,6 +90,8 @@ def launch(cache: Path, arguments: list[str]) -> NoReturn:
     if not options.python:
         environment.pop("PYTHONPATH", None)
         environment.pop("PYTHONHOME", None)
+        # Where this wheel generates no kernel, it would otherwise run its slowest, plain loops.
+        environment.setdefault("FBGEMM_FORCE_AUTOVEC", "1")
     main = Path(__file__).with_name("main.py")
     os.execve(python, [str(python), str(main), *arguments], environment)
 
