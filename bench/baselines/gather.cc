@@ -105,8 +105,8 @@ int FastestPlainCopy(at::TensorList outputs, at::TensorList inputs) {
   using Clock = std::chrono::steady_clock;
   int fastest = 0;
   Clock::duration least = Clock::duration::max();
-  for (int round = 0; round < 2; ++round) {
-    for (const int pages : {0, 1, 2, 8}) {
+  for (int round = 0; round < 3; ++round) {
+    for (const int pages : {0, kCachedLoop, 1, 2, 8}) {
       PlainCopy(outputs, inputs, pages);  // leaves the caches as this way does
       const Clock::time_point start = Clock::now();
       PlainCopy(outputs, inputs, pages);

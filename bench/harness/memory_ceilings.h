@@ -8,11 +8,14 @@
 
 namespace recperf::bench {
 
-// Reads every cache line of `arrays`, which have `bytes` each. The result keeps the reads alive.
+// Reads every cache line of `arrays`, which have `bytes` each, and returns how many.
 uint64_t StreamingRead(std::span<const std::byte* const> arrays, int64_t bytes);
 
-// Copies with stores that bypass the cache, `pages` pages in step, or with memcpy if that is 0.
-// Which is fastest depends on the size and the machine.
+inline constexpr int kCachedLoop = -1;
+
+// Copies with stores that bypass the cache, `pages` pages in step; with memcpy if that is 0; or
+// with a loop of plain stores if it is kCachedLoop. Which is fastest depends on the size and the
+// machine.
 void BareCopy(std::byte* to, const std::byte* from, int64_t bytes, int pages);
 
 // Reads every cache line of the given rows of a table, with prefetch, and returns how many.
