@@ -18,6 +18,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // sums of one block wait in L1.
 constexpr int64_t kGroup = 8;
 constexpr int64_t kBlockBytes = 16384;
+constexpr int64_t kLineBytes = 64;
 constexpr int64_t kPrefetchBytes = 512;
 
 // `count` < Lanes(d) only if kPartial.
@@ -87,22 +88,36 @@ struct Group {
   T* out;
 };
 
-template <bool kPartial, bool kLogical, class T, class Wide>
-HWY_INLINE void SumVector(const Group<T, Wide>& group, int64_t i, size_t count) {
-  constexpr int64_t kAhead = kPrefetchBytes / sizeof(T);
+// Several vectors at once share the loop over the inputs. Each has `count` lanes.
+template <int kVectors, bool kPartial, bool kLogical, class T, class Wide>
+HWY_INLINE void SumVectors(const Group<T, Wide>& group, int64_t i, size_t count) {
   const hn::ScalableTag<Wide> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
   const auto add = [](auto a, auto b) HWY_ATTR { return kLogical ? hn::Or(a, b) : hn::Add(a, b); };
-  auto sum = LoadWide<kPartial>(d, group.inputs[0] + i, count);
-  if (group.carry_in != nullptr) sum = add(hn::Load(d, group.carry_in + i), sum);
-  __builtin_prefetch(group.inputs[0] + i + kAhead);
-  for (int64_t k = 1; k < group.size; ++k) {
-    __builtin_prefetch(group.inputs[k] + i + kAhead);
-    sum = add(sum, LoadWide<kPartial>(d, group.inputs[k] + i, count));
+  const auto load = [&](int64_t k, int v) HWY_ATTR {
+    const T* from = group.inputs[k] + i + v * kLanes;
+    if (v * kLanes * sizeof(T) % kLineBytes == 0)
+      __builtin_prefetch(from + kPrefetchBytes / sizeof(T));
+    return LoadWide<kPartial>(d, from, count);
+  };
+  hn::Vec<decltype(d)> sums[kVectors];
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) {
+    sums[v] = load(0, v);
+    if (group.carry_in != nullptr)
+      sums[v] = add(hn::Load(d, group.carry_in + i + v * kLanes), sums[v]);
   }
-  if (group.carry_out != nullptr) {
-    hn::Store(sum, d, group.carry_out + i);
-  } else {
-    StoreNarrow<kPartial>(d, sum, group.out + i, count);
+  for (int64_t k = 1; k < group.size; ++k) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) sums[v] = add(sums[v], load(k, v));
+  }
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) {
+    if (group.carry_out != nullptr) {
+      hn::Store(sums[v], d, group.carry_out + i + v * kLanes);
+    } else {
+      StoreNarrow<kPartial>(d, sums[v], group.out + i + v * kLanes, count);
+    }
   }
 }
 
@@ -123,8 +138,9 @@ void SumAs(const SumArgs& args, int64_t begin, int64_t end) {
       group.carry_out = first + kGroup >= args.num_inputs ? nullptr : carry;
       group.out = static_cast<T*>(args.out) + block;
       int64_t i = 0;
-      for (; i + lanes <= size; i += lanes) SumVector<false, kLogical>(group, i, lanes);
-      if (i < size) SumVector<true, kLogical>(group, i, size - i);
+      for (; i + 4 * lanes <= size; i += 4 * lanes) SumVectors<4, false, kLogical>(group, i, lanes);
+      for (; i + lanes <= size; i += lanes) SumVectors<1, false, kLogical>(group, i, lanes);
+      if (i < size) SumVectors<1, true, kLogical>(group, i, size - i);
     }
   }
 }
