@@ -70,9 +70,29 @@ HWY_INLINE void CopyCached(const std::byte* src, std::byte* dst, int64_t bytes) 
 constexpr int64_t kStreams = 8;
 constexpr int64_t kAhead = 4 * kLine;
 
+// `coming` is a run of the same length that follows soon, or null.
+HWY_INLINE void StreamAlone(const std::byte* src, std::byte* dst, int64_t bytes,
+                            const std::byte* coming) {
+  auto done = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(dst) % kLine);
+  CopyCached(src, dst, done);
+  for (; done + kLine <= bytes; done += kLine) {
+    if (coming != nullptr) __builtin_prefetch(coming + done);
+    CopyLine<true>(src + done, dst + done);
+  }
+  CopyCached(src + done, dst + done, bytes - done);
+}
+
 // Streams `count` runs of `bytes`. Each source's next run is `src_step` further on.
 void StreamTogether(const std::byte** from, std::byte** to, int64_t count, int64_t bytes,
-                    int64_t src_step) {
+                    int64_t src_step, StoreMode mode) {
+  if (mode == StoreMode::kStreamingInOrder) {
+    for (int64_t s = 0; s < count; ++s) {
+      // Hardware prefetch takes a while to find each run, so only long ones are left to it.
+      const std::byte* coming = s + 1 < count ? from[s + 1] : from[0] + src_step;
+      StreamAlone(from[s], to[s], bytes, bytes > kLibcRun || src_step == 0 ? nullptr : coming);
+    }
+    return;
+  }
   int64_t left[kStreams];
   for (int64_t s = 0; s < count; ++s) {
     const auto head = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to[s]) % kLine);
@@ -95,7 +115,8 @@ void StreamTogether(const std::byte** from, std::byte** to, int64_t count, int64
     CopyCached(from[s] + common, to[s] + common, left[s] - common);
 }
 
-void StreamRuns(const std::byte* src, std::byte* dst, int64_t bytes, const CopyDim& runs) {
+void StreamRuns(const std::byte* src, std::byte* dst, int64_t bytes, const CopyDim& runs,
+                StoreMode mode) {
   for (int64_t first = 0; first < runs.size; first += kStreams) {
     const int64_t count = std::min(kStreams, runs.size - first);
     const std::byte* from[kStreams];
@@ -104,7 +125,7 @@ void StreamRuns(const std::byte* src, std::byte* dst, int64_t bytes, const CopyD
       from[s] = src + (first + s) * runs.src_stride;
       to[s] = dst + (first + s) * runs.dst_stride;
     }
-    StreamTogether(from, to, count, bytes, kStreams * runs.src_stride);
+    StreamTogether(from, to, count, bytes, kStreams * runs.src_stride, mode);
   }
 }
 
@@ -115,10 +136,10 @@ HWY_INLINE void CopyRun(const std::byte* src, std::byte* dst, int64_t bytes, Sto
     const int64_t pages = (bytes - head) / kPage;
     const int64_t done = head + pages * kPage;
     CopyCached(src, dst, head);
-    StreamRuns(src + head, dst + head, kPage, {pages, kPage, kPage});
+    StreamRuns(src + head, dst + head, kPage, {pages, kPage, kPage}, mode);
     CopyCached(src + done, dst + done, bytes - done);
-  } else if (mode == StoreMode::kStreaming && bytes >= kStreamedRun) {
-    StreamRuns(src, dst, bytes, kOnce);
+  } else if (mode != StoreMode::kCached && bytes >= kStreamedRun) {
+    StreamRuns(src, dst, bytes, kOnce, mode);
   } else {
     CopyCached(src, dst, bytes);
   }
@@ -215,9 +236,9 @@ void CopyElements(const std::byte* src, std::byte* dst, CopyDim inner, CopyDim o
 
 void CopyPlane(const std::byte* src, std::byte* dst, int64_t bytes, CopyDim inner, CopyDim outer,
                StoreMode mode) {
-  if (mode == StoreMode::kStreaming && bytes >= kStreamedRun) {
+  if (mode != StoreMode::kCached && bytes >= kStreamedRun) {
     for (int64_t j = 0; j < outer.size; ++j) {
-      StreamRuns(src + j * outer.src_stride, dst + j * outer.dst_stride, bytes, inner);
+      StreamRuns(src + j * outer.src_stride, dst + j * outer.dst_stride, bytes, inner, mode);
     }
     return;
   }
@@ -269,7 +290,7 @@ void CopyStrided(const CopyDesc& copy, const CopyDim* dims, StoreMode mode, int6
 }
 
 bool IsWide(const CopyDesc& copy, StoreMode mode) {
-  return copy.run_bytes >= (mode == StoreMode::kStreaming ? kStreamedRun : kLibcRun);
+  return copy.run_bytes >= (mode != StoreMode::kCached ? kStreamedRun : kLibcRun);
 }
 
 // How many copies from `first` on, ending by byte `end`, are column blocks of one height: narrow
@@ -277,7 +298,7 @@ bool IsWide(const CopyDesc& copy, StoreMode mode) {
 int64_t CountColumnBlocks(const CopyList& list, StoreMode mode, int64_t first, int64_t end) {
   const CopyDesc& leader = list.descs[first];
   const bool wide = IsWide(leader, mode);
-  if (wide && mode != StoreMode::kStreaming) return 0;
+  if (wide && mode == StoreMode::kCached) return 0;
   const int64_t stop = wide ? std::min(list.num_descs, first + kStreams) : list.num_descs;
   const int64_t height = list.dims[leader.first_dim].size;
   int64_t last = first;
@@ -330,7 +351,7 @@ void CopyNarrowBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims
         const int64_t stride = dims[coming.first_dim].src_stride;
         const std::byte* ahead = coming.src + (next < count ? row : row + kBand) * stride;
         const auto edges = reinterpret_cast<intptr_t>(dst) | rows.dst_stride | bytes;
-        if (mode == StoreMode::kStreaming && edges % kLine == 0) {
+        if (mode != StoreMode::kCached && edges % kLine == 0) {
           CopyBand<true, true>(src, dst, bytes, band, ahead, stride);
         } else {
           CopyBand<false, true>(src, dst, bytes, band, ahead, stride);
@@ -340,7 +361,7 @@ void CopyNarrowBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims
   }
 }
 
-void StreamWideBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims) {
+void StreamWideBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims, StoreMode mode) {
   for (int64_t row = 0; row < dims[copies->first_dim].size; ++row) {
     const std::byte* from[kStreams];
     std::byte* to[kStreams];
@@ -348,7 +369,7 @@ void StreamWideBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims
       from[s] = copies[s].src + row * dims[copies[s].first_dim].src_stride;
       to[s] = copies[s].dst + row * dims[copies[s].first_dim].dst_stride;
     }
-    StreamTogether(from, to, count, copies->run_bytes, dims[copies->first_dim].src_stride);
+    StreamTogether(from, to, count, copies->run_bytes, dims[copies->first_dim].src_stride, mode);
   }
 }
 
@@ -364,7 +385,7 @@ void CopyRange(const CopyList& list, StoreMode mode, int64_t begin, int64_t end)
     } else if (const int64_t blocks = skip == 0 ? CountColumnBlocks(list, mode, index, end) : 0;
                blocks > 1) {
       if (IsWide(copy, mode)) {
-        StreamWideBlocks(&copy, blocks, list.dims);
+        StreamWideBlocks(&copy, blocks, list.dims, mode);
       } else {
         CopyNarrowBlocks(&copy, blocks, list.dims, mode);
       }
@@ -374,7 +395,7 @@ void CopyRange(const CopyList& list, StoreMode mode, int64_t begin, int64_t end)
     }
     begin = list.descs[index].end;
   }
-  if (mode == StoreMode::kStreaming) hwy::FlushStream();
+  if (mode != StoreMode::kCached) hwy::FlushStream();
 }
 
 }  // namespace recperf::kernels::cpu::HWY_NAMESPACE
@@ -384,6 +405,12 @@ HWY_AFTER_NAMESPACE();
 namespace recperf::kernels::cpu {
 
 HWY_EXPORT(CopyRange);
+
+// Zen holds a load back behind a streaming store to the same place in another page. Runs in step
+// often meet that, and then go at a third of the speed.
+StoreMode BestStreamingMode() {
+  return __builtin_cpu_is("amd") ? StoreMode::kStreamingInOrder : StoreMode::kStreaming;
+}
 
 void Copy(const CopyList& list, StoreMode mode, int64_t begin, int64_t end) {
   if (begin < end) HWY_DYNAMIC_DISPATCH(CopyRange)(list, mode, begin, end);

@@ -10,7 +10,12 @@ enum class StoreMode {
   kCached,
   // Long runs bypass the cache. Faster when the output is too large to stay there anyway.
   kStreaming,
+  // The same, but one run after another, where kStreaming copies several in step.
+  kStreamingInOrder,
 };
+
+// The faster of the two on this CPU.
+StoreMode BestStreamingMode();
 
 // Copies bytes [begin, end) of the list. Disjoint ranges may run on different threads.
 // REQUIRES: no destination overlaps a source or another destination.

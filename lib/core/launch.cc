@@ -76,7 +76,8 @@ void LaunchCopy(c10::Device device, const kernels::CopyList& list) {
   }
   internal::CountLaunches(1);
   using kernels::cpu::StoreMode;
-  const StoreMode mode = bytes >= StreamingBytes() ? StoreMode::kStreaming : StoreMode::kCached;
+  const StoreMode mode =
+      bytes >= StreamingBytes() ? kernels::cpu::BestStreamingMode() : StoreMode::kCached;
   Spread(bytes, kBytesPerThread,
          [&](int64_t begin, int64_t end) { kernels::cpu::Copy(list, mode, begin, end); });
 }

@@ -26,7 +26,8 @@ class CpuKernels : public testing::TestWithParam<std::string> {
   void ExpectCopies(CopyBatch& batch) {
     const kernels::CopyList list = batch.planner().list();
     const int64_t bytes = batch.planner().bytes();
-    for (const cpu::StoreMode mode : {cpu::StoreMode::kCached, cpu::StoreMode::kStreaming}) {
+    for (const cpu::StoreMode mode :
+         {cpu::StoreMode::kCached, cpu::StoreMode::kStreaming, cpu::StoreMode::kStreamingInOrder}) {
       cpu::Copy(list, mode, 0, bytes);
       ASSERT_TRUE(batch.Arrived());
       Sizes cuts{0, Draw(random_, 0, bytes), Draw(random_, 0, bytes), bytes};
