@@ -117,8 +117,10 @@ void Reclaimer::MoveAllLiveRows(const SegmentRef& segment, const std::stop_token
     }
   };
   if (segment->blocks <= kBlocksAtOnce) return work(moving_[0]);
-  // One thread searches and copies while the other waits for the disk.
-  std::future<void> other = std::async(std::launch::async, [&] { work(moving_[1]); });
+  // One thread searches and copies while the other waits for the disk. If no thread can be started,
+  // the deferred call finds nothing left.
+  std::future<void> other =
+      std::async(std::launch::async | std::launch::deferred, [&] { work(moving_[1]); });
   work(moving_[0]);
   other.get();
 }
