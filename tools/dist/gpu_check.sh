@@ -10,6 +10,7 @@ seconds=600
 filter=all
 suite_flags=()
 failed=0
+matched=0
 
 usage() {
   cat <<END
@@ -94,10 +95,14 @@ self_check() {
   gpus=0
   say libtorch "$LIBTORCH_ROOT"
   while read -r line; do
+    if [[ $line == *"Failed to initialize NVML"* || $line == *"NVIDIA-SMI has failed"* ]]; then
+      gpus=1 driver=$LEAST_DRIVER
+      say nvidia-smi "$line"
+    fi
     [[ $line =~ ,\ ([0-9]+)\.[0-9.]+$ ]] || continue
     driver=${BASH_REMATCH[1]}
     say "GPU $((gpus++)), driver" "$line"
-  done < <(timeout 30 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader 2>/dev/null)
+  done < <(timeout 30 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader 2>&1)
   if [[ -v CUDA_VISIBLE_DEVICES ]]; then
     line=$(tr , '\n' <<<"$CUDA_VISIBLE_DEVICES" | grep -cv '^\(-1\|\)$')
     ((gpus <= line)) || gpus=$line
@@ -121,7 +126,9 @@ self_check() {
 rows_among() {
   local names
   names=$(list_rows "${@:3}" | grep -E "$2" | paste -sd'|')
-  [[ -z $names ]] || rows "$1" "${@:3}" --benchmark_filter="^($names)\$"
+  [[ -n $names ]] || return 0
+  matched=1
+  rows "$1" "${@:3}" --benchmark_filter="^($names)\$"
 }
 
 # A file for each family, so that one that fails or runs out of time costs no other its results.
@@ -129,7 +136,7 @@ gpu_rows() {
   local family scale flags=(--device=cuda --preset=full)
   rows_among gpu-between-gpus /gpus: --device=cuda \
     --sources "$(seq -s, 0 $((gpus > 2 ? gpus - 1 : 1)))"
-  for family in $(list_rows "${flags[@]}" | cut -d/ -f1 | awk '!seen[$0]++'); do
+  for family in $(filter=all list_rows "${flags[@]}" | cut -d/ -f1 | awk '!seen[$0]++'); do
     # Filling and compacting whole stores would take most of the time.
     [[ $family == ssd_tbe ]] && scale=(--scale=0.25) || scale=()
     rows_among "gpu-$family" "^$family/" "${flags[@]}" "${scale[@]}"
@@ -139,7 +146,9 @@ gpu_rows() {
 parse_flags "$@"
 LIBTORCH_ROOT=$("$bin/recperf-libtorch") || exit
 export LIBTORCH_ROOT
-"$suite" --benchmark_list_tests --benchmark_filter="$filter" --preset=full --device=cuda \
+# The rows between GPUs and the scaled ones have names of their own, known only after the self-check.
+[[ $filter == *gpus:* || $filter == *scale:* ]] && known=all || known=$filter
+"$suite" --benchmark_list_tests --benchmark_filter="$known" --preset=full --device=cuda \
   "${suite_flags[@]}" >/dev/null || exit
 mkdir -p "$out" || exit 2
 
@@ -149,6 +158,7 @@ for test in "$bin"/recperf-*_test; do
 done
 gpu_rows
 ((gpus > 0)) || rows_among cpu .
+((matched)) || die 2 "no row matches '$filter'; on a GPU, ssd_tbe rows have /scale:0.25 in their names"
 
 echo "$( ((failed)) && echo FAILED || echo passed) in $SECONDS s; the result files are in $out" |
   tee -a "$out/summary.txt"

@@ -77,6 +77,11 @@ for line in '^REHEARSAL' '^gather_gpu_test +ok.* 0 passed, [1-9][0-9]* skipped' 
 done
 expect 2 'not a new or empty folder' run gpu-check --out rehearsal
 expect 2 'no row matches' run gpu-check --benchmark_filter=nothing
+expect 0 '^gpu-between-gpus +ok' run gpu-check --benchmark_filter=gpus:2/rank:1 --out between
+expect 0 '^gpu-ssd_tbe +ok' run gpu-check --benchmark_filter=flush/store:direct/scale:0.25 --out scaled
+expect 2 'no row matches.*scale:0.25' run gpu-check --benchmark_filter=flush/store:direct/manual --out none
+mock nvidia-smi 'echo "Failed to initialize NVML: Driver/library version mismatch"; exit 18'
+expect 1 'a GPU that cannot be used' run "${check[@]}" --out mismatch
 mock nvidia-smi 'echo "Some GPU, 535.104.05"'
 expect 1 'driver is 535; it needs 580' run "${check[@]}"
 mock nvidia-smi 'exit 1'
