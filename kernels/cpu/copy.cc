@@ -327,9 +327,16 @@ HWY_INLINE void CopyBand(const std::byte* src, std::byte* dst, int64_t bytes, Co
   }
 }
 
+// Zen streams short pieces slowly. That pays only once the copy overflows a core's 32 MiB of cache.
+bool StreamsNarrowBlocks(const CopyList& list, StoreMode mode) {
+  if (mode != StoreMode::kStreamingInOrder) return mode == StoreMode::kStreaming;
+  return list.descs[list.num_descs - 1].end >= 16 << 20;
+}
+
 // Block by block, each row would touch a new page and use a fraction of what is fetched. Going
 // through the rows across all blocks makes a few sequential streams instead.
-void CopyNarrowBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims, StoreMode mode) {
+void CopyNarrowBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims, StoreMode mode,
+                      bool stream) {
   // Rows that are a power of two apart share one L1 set, which has 8 to 12 ways.
   constexpr int64_t kBand = 8;
   const int64_t height = dims[copies->first_dim].size;
@@ -351,7 +358,7 @@ void CopyNarrowBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims
         const int64_t stride = dims[coming.first_dim].src_stride;
         const std::byte* ahead = coming.src + (next < count ? row : row + kBand) * stride;
         const auto edges = reinterpret_cast<intptr_t>(dst) | rows.dst_stride | bytes;
-        if (mode != StoreMode::kCached && edges % kLine == 0) {
+        if (stream && edges % kLine == 0) {
           CopyBand<true, true>(src, dst, bytes, band, ahead, stride);
         } else {
           CopyBand<false, true>(src, dst, bytes, band, ahead, stride);
@@ -361,7 +368,26 @@ void CopyNarrowBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims
   }
 }
 
+// Reads each block in long sequential stretches, which hardware prefetch follows.
+void StreamDenseBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims) {
+  const int64_t bytes = copies->run_bytes;
+  const int64_t height = dims[copies->first_dim].size;
+  const int64_t band = 1 + (256 << 10) / bytes;
+  for (int64_t first = 0; first < height; first += band) {
+    for (const CopyDesc* copy = copies; copy != copies + count; ++copy) {
+      const int64_t stride = dims[copy->first_dim].dst_stride;
+      for (int64_t row = first; row < std::min(first + band, height); ++row)
+        StreamAlone(copy->src + row * bytes, copy->dst + row * stride, bytes, nullptr);
+    }
+  }
+}
+
 void StreamWideBlocks(const CopyDesc* copies, int64_t count, const CopyDim* dims, StoreMode mode) {
+  const auto is_dense = [dims](const CopyDesc& copy) {
+    return dims[copy.first_dim].src_stride == copy.run_bytes;
+  };
+  if (mode == StoreMode::kStreamingInOrder && std::all_of(copies, copies + count, is_dense))
+    return StreamDenseBlocks(copies, count, dims);
   for (int64_t row = 0; row < dims[copies->first_dim].size; ++row) {
     const std::byte* from[kStreams];
     std::byte* to[kStreams];
@@ -387,7 +413,7 @@ void CopyRange(const CopyList& list, StoreMode mode, int64_t begin, int64_t end)
       if (IsWide(copy, mode)) {
         StreamWideBlocks(&copy, blocks, list.dims, mode);
       } else {
-        CopyNarrowBlocks(&copy, blocks, list.dims, mode);
+        CopyNarrowBlocks(&copy, blocks, list.dims, mode, StreamsNarrowBlocks(list, mode));
       }
       index += blocks - 1;
     } else {

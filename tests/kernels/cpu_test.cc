@@ -101,6 +101,15 @@ TEST_P(CpuKernels, CopiesColumnBlocksThatFillWholeLines) {
   ExpectCopies(batch);
 }
 
+TEST_P(CpuKernels, CopiesTallWideBlocksFromDenseAndPaddedSources) {
+  for (const int64_t padding : {0, 3}) {
+    CopyBatch batch;
+    for (const int64_t shift : {0, 4, 16, 32, 48})
+      batch.Add({{131, 1030}, {1030 + padding, 1}, {1100, 1}, 4, 4, shift});
+    ExpectCopies(batch);
+  }
+}
+
 TEST_P(CpuKernels, CopiesASmallBatchCutAtEveryByte) {
   CopyBatch batch;
   batch.Add({{5, 6}, {1, 5}, {6, 1}, 4});
