@@ -89,21 +89,31 @@ class FloatRow {
 
   template <Precision kTo>
   void Round(uint64_t key) {
-    // The compiler vectorises a loop of fixed length for this target.
-    for (int64_t column = 0; column < width_; column += kLineFloats) {
-      float* line = values_ + column;
-      const auto first = static_cast<uint32_t>(first_noise_ + column);
-      for (uint32_t i = 0; i < kLineFloats; ++i)
-        line[i] = RoundAtRandom<kTo>(line[i], ColumnHash(key, first + i));
-    }
+    // The compiler vectorises a loop over whole lines for this target.
+    const auto count = static_cast<uint32_t>((width_ + kLineFloats - 1) & -kLineFloats);
+    const uint32_t first = first_noise_;
+    for (uint32_t i = 0; i < count; ++i)
+      values_[i] = RoundAtRandom<kTo>(values_[i], ColumnHash(key, first + i));
+  }
+
+  // Floats that are already rounded to bfloat16 need no second rounding.
+  void StoreUpperHalves(uint16_t* row) const {
+    ForEachVector(width_, [values = &values_[0], row](auto columns) HWY_ATTR {
+      const hn::Rebind<uint16_t, Floats> d;
+      const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), columns.Load(values));
+      const auto upper = hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<16>(bits));
+      columns.StoreRaw(hn::DemoteTo(d, upper), d, row);
+    });
   }
 
   void Narrow(std::byte* row, const uint64_t* key) {
     if (field_.precision == Precision::kFloat16) {
       if (key != nullptr) Round<Precision::kFloat16>(*key);
       ConvertRow(&values_[0], reinterpret_cast<hwy::float16_t*>(row), width_);
+    } else if (key != nullptr) {
+      Round<Precision::kBFloat16>(*key);
+      StoreUpperHalves(reinterpret_cast<uint16_t*>(row));
     } else {
-      if (key != nullptr) Round<Precision::kBFloat16>(*key);
       ConvertRow(&values_[0], reinterpret_cast<hwy::bfloat16_t*>(row), width_);
     }
   }
