@@ -3,45 +3,59 @@
 #include <ATen/ATen.h>
 #include <ATen/EmptyTensor.h>
 
+#include <utility>
+
 #include "lib/core/huge_pages.h"
 
 namespace recperf {
 namespace {
 
 constexpr int64_t kAlignment = 64;
+// malloc reuses blocks of up to 32 MiB, but gets larger ones from the system, to be zeroed, each
+// time. So on the CPU a long list is carved from several blocks.
+constexpr int64_t kCpuBlockBytes = 16 << 20;
 
 int64_t PaddedBytes(int64_t numel, at::ScalarType dtype) {
   const int64_t bytes = numel * static_cast<int64_t>(c10::elementSize(dtype));
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 
-// `spec(i)` describes tensor i. The tensors are built directly: going through the dispatcher for a
-// view of the block would cost more than an allocation of its own.
-template <class Spec>
-std::vector<at::Tensor> CarveBlock(size_t count, const Spec& spec, int64_t bytes,
-                                   at::Device device) {
-  std::vector<at::Tensor> tensors;
-  if (count == 0) return tensors;
-  tensors.reserve(count);
-  const c10::DispatchKeySet keys(c10::computeDispatchKey(at::kByte, at::kStrided, device));
-  int64_t offset = 0;
-  for (size_t i = 0; i < count; ++i) {
-    const TensorSpec wanted = spec(i);
-    auto impl =
-        c10::make_intrusive<c10::TensorImpl>(keys, c10::scalarTypeToTypeMeta(wanted.dtype), device);
-    impl->set_sizes_contiguous(wanted.sizes);
-    impl->set_storage_offset(offset >> std::countr_zero(c10::elementSize(wanted.dtype)));
-    offset += PaddedBytes(impl->numel(), wanted.dtype);
-    tensors.emplace_back(std::move(impl));
-  }
-  // The block comes last. Small allocations after it would keep malloc from handing out the same,
-  // cached memory again.
+void GiveOneBlock(at::TensorList tensors, int64_t bytes, at::Device device) {
   const at::Tensor block = EmptyOutput({bytes}, at::kByte, device);
   const c10::Storage& storage = block.storage();
   // Reallocating the block for one tensor would move all the others.
   storage.unsafeGetStorageImpl()->set_resizable(false);
   for (const at::Tensor& tensor : tensors)
     tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(storage);
+}
+
+// `spec(i)` describes tensor i. The tensors are built directly: going through the dispatcher for a
+// view of the block would cost more than an allocation of its own.
+template <class Spec>
+std::vector<at::Tensor> CarveBlocks(size_t count, const Spec& spec, at::Device device) {
+  std::vector<at::Tensor> tensors;
+  if (count == 0) return tensors;
+  tensors.reserve(count);
+  const c10::DispatchKeySet keys(c10::computeDispatchKey(at::kByte, at::kStrided, device));
+  size_t first = 0;
+  int64_t offset = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const TensorSpec wanted = spec(i);
+    auto impl =
+        c10::make_intrusive<c10::TensorImpl>(keys, c10::scalarTypeToTypeMeta(wanted.dtype), device);
+    impl->set_sizes_contiguous(wanted.sizes);
+    const int64_t bytes = PaddedBytes(impl->numel(), wanted.dtype);
+    if (offset + bytes > kCpuBlockBytes && i > first && device.is_cpu()) {
+      GiveOneBlock(at::TensorList(tensors).slice(std::exchange(first, i)), offset, device);
+      offset = 0;
+    }
+    impl->set_storage_offset(offset >> std::countr_zero(c10::elementSize(wanted.dtype)));
+    offset += bytes;
+    tensors.emplace_back(std::move(impl));
+  }
+  // A block comes after its tensors. Small allocations behind it would keep malloc from handing out
+  // the same, cached memory again.
+  GiveOneBlock(at::TensorList(tensors).slice(first), offset, device);
   return tensors;
 }
 
@@ -58,15 +72,13 @@ at::Tensor EmptyOutput(at::IntArrayRef sizes, at::ScalarType dtype, at::Device d
 }
 
 std::vector<at::Tensor> Carve(at::ArrayRef<TensorSpec> specs, at::Device device) {
-  int64_t bytes = 0;
   for (const TensorSpec& spec : specs) {
     at::detail::check_size_nonnegative(spec.sizes);
     const size_t needed =
         at::detail::computeStorageNbytesContiguous(spec.sizes, c10::elementSize(spec.dtype));
     TORCH_CHECK(needed < size_t{1} << 48, "a tensor of size ", spec.sizes, " is too large");
-    bytes += PaddedBytes(static_cast<int64_t>(needed), at::kByte);
   }
-  return CarveBlock(specs.size(), [&](size_t i) { return specs[i]; }, bytes, device);
+  return CarveBlocks(specs.size(), [&](size_t i) { return specs[i]; }, device);
 }
 
 std::vector<at::Tensor> CarveLike(at::TensorList like, at::Device device,
@@ -74,13 +86,11 @@ std::vector<at::Tensor> CarveLike(at::TensorList like, at::Device device,
   const auto spec = [&](size_t i) {
     return TensorSpec{like[i].sizes(), dtype.value_or(like[i].scalar_type())};
   };
-  int64_t bytes = 0;
   for (const at::Tensor& tensor : like) {
     TORCH_CHECK(tensor.numel() < int64_t{1} << 44, "a tensor of size ", tensor.sizes(),
                 " is too large");
-    bytes += PaddedBytes(tensor.numel(), dtype.value_or(tensor.scalar_type()));
   }
-  return CarveBlock(like.size(), spec, bytes, device);
+  return CarveBlocks(like.size(), spec, device);
 }
 
 }  // namespace recperf

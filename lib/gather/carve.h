@@ -1,7 +1,8 @@
 // Allocates many tensors at once.
 //
-// Carved tensors are contiguous, uninitialised, 64-byte aligned and disjoint, but share a storage:
-// it lives until the last of them is gone, and none of them may be resized.
+// Carved tensors are contiguous, uninitialised, 64-byte aligned and disjoint, but neighbours share
+// a storage, on the CPU up to 16 MiB of it. It lives until the last of them is gone, and none of
+// them may be resized.
 
 #pragma once
 

@@ -34,28 +34,6 @@ InverseLists Invert(at::IntArrayRef offsets, at::IntArrayRef permutation) {
   return inverse;
 }
 
-// malloc reuses blocks of up to 32 MiB, but gets larger ones from the system, to be zeroed, each
-// time. So on the CPU a long list is carved from several blocks.
-std::vector<at::Tensor> CarveOutputs(at::TensorList inputs, at::Device target) {
-  constexpr size_t kBlockBytes = 16 << 20;
-  std::vector<at::Tensor> outputs;
-  while (!inputs.empty()) {
-    size_t count = target.is_cpu() ? 1 : inputs.size();
-    for (size_t bytes = inputs[0].nbytes(); count < inputs.size(); ++count) {
-      bytes += inputs[count].nbytes();
-      if (bytes > kBlockBytes) break;
-    }
-    std::vector<at::Tensor> carved = CarveLike(inputs.slice(0, count), target);
-    if (outputs.empty()) {
-      outputs = std::move(carved);
-    } else {
-      std::ranges::move(carved, std::back_inserter(outputs));
-    }
-    inputs = inputs.slice(count);
-  }
-  return outputs;
-}
-
 // What follows are the kernels of the registered ops. The autograd layer has been through, so they
 // ignore requires_grad, and each output has a storage of its own.
 
@@ -146,7 +124,7 @@ std::vector<at::Tensor> AllToOne(at::TensorList inputs, at::Device target, Alias
   }
   if (followed) return AllToOneWithGrad(inputs, target);
   RECPERF_RANGE("gather/all_to_one");
-  std::vector<at::Tensor> outputs = CarveOutputs(inputs, target);
+  std::vector<at::Tensor> outputs = CarveLike(inputs, target);
   PlanAllToOne(outputs, inputs).Run();
   return outputs;
 }

@@ -61,7 +61,9 @@ at::Tensor ZerosLikeShards(const ShardsImpl& self, const LikeOptions& options) {
   RECPERF_RANGE("wrappers/shards/zeros_like");
   std::vector<at::Tensor> shards = Allocate(self.Shards(), options);
   if (shards.empty()) return {};
-  ZeroStorageOf(shards[0]);
+  for (size_t i = 0; i < shards.size(); ++i) {
+    if (i == 0 || StorageOf(shards[i]) != StorageOf(shards[i - 1])) ZeroStorageOf(shards[i]);
+  }
   return self.WrapLike(std::move(shards), {});
 }
 

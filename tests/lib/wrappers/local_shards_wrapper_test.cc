@@ -96,6 +96,24 @@ TEST(LocalShardsTest, NewShardsComeFromOneAllocation) {
       HoldsPartsOf(at::zeros_like(Lsw({at::ones({600, 600})}, {{0, 0}})), at::zeros({600, 600})));
 }
 
+TEST(LocalShardsTest, LargeResultsAreWholeAcrossSeveralAllocations) {
+  constexpr int64_t kRows = 1500;  // 6 MB a shard
+  const at::Tensor whole = at::rand({3 * kRows, 1000}) + 1;
+  const Lsw w(whole.split(kRows), {{0, 0}, {kRows, 0}, {2 * kRows, 0}});
+  {
+    const Lsw copy(w.clone());
+    EXPECT_TRUE(copy.shards()[1].is_alias_of(copy.shards()[0]));
+    EXPECT_FALSE(copy.shards()[2].is_alias_of(copy.shards()[0]));
+    EXPECT_TRUE(HoldsPartsOf(copy, whole));
+  }
+  // malloc may hand out the copy's memory again.
+  for (int i = 0; i < 3; ++i) {
+    const at::Tensor zeros = at::zeros_like(w);
+    EXPECT_TRUE(HoldsPartsOf(zeros, at::zeros_like(whole)));
+    zeros.copy_(w);
+  }
+}
+
 TEST(LocalShardsTest, CopyPairsByOffsetAndCasts) {
   const Lsw w(Columns().to(at::kDouble));
   const int64_t version = w.shards()[1]._version();
