@@ -7,6 +7,7 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 
 #include "bench/harness/memory_ceilings.h"
@@ -103,20 +104,23 @@ void PlainCopy(at::TensorList outputs, at::TensorList inputs, int pages) {
 
 int FastestPlainCopy(at::TensorList outputs, at::TensorList inputs) {
   using Clock = std::chrono::steady_clock;
-  int fastest = 0;
-  Clock::duration least = Clock::duration::max();
-  for (int round = 0; round < 3; ++round) {
-    for (const int pages : {0, kCachedLoop, 1, 2, 8}) {
-      PlainCopy(outputs, inputs, pages);  // leaves the caches as this way does
+  using namespace std::chrono_literals;
+  // As in a row, a slice lasts 1 ms and starts cold: cached stores always follow streaming ones.
+  constexpr std::array kWays{1, 0, 2, kCachedLoop, 8};
+  std::array<std::vector<Clock::duration>, kWays.size()> times;
+  const Clock::time_point end = Clock::now() + 100ms;
+  while (times[0].size() < 3 || Clock::now() < end) {
+    for (size_t way = 0; way < kWays.size(); ++way) {
       const Clock::time_point start = Clock::now();
-      PlainCopy(outputs, inputs, pages);
-      if (const Clock::duration time = Clock::now() - start; time < least) {
-        least = time;
-        fastest = pages;
-      }
+      int calls = 0;
+      for (; calls == 0 || Clock::now() - start < 1ms; ++calls)
+        PlainCopy(outputs, inputs, kWays[way]);
+      times[way].push_back((Clock::now() - start) / calls);
     }
   }
-  return fastest;
+  for (auto& slices : times) std::ranges::sort(slices);
+  const auto median = [](const auto& slices) { return slices[slices.size() / 2]; };
+  return kWays[std::ranges::min_element(times, {}, median) - times.begin()];
 }
 
 }  // namespace recperf::bench

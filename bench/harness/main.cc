@@ -17,6 +17,7 @@
 #include "bench/harness/scratch.h"
 #include "bench/harness/serve.h"
 #include "bench/harness/table.h"
+#include "bench/harness/usage.h"
 #include "lib/core/error.h"
 
 namespace recperf::bench {
@@ -80,6 +81,7 @@ void Conclude(std::ostream& out) {
 }
 
 int Main(CommandLine line) {
+  SettleMalloc();
   const RowList rows = SelectRows(CollectRows(line.options), line.filter);
   if (ServeIfAsked(rows, line.options)) return 0;
   if (line.dry_run) {

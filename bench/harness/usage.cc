@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <fstream>
 #include <numeric>
 #include <string>
@@ -41,6 +42,17 @@ void UsageMeter::Measure(const std::function<void()>& work) {
   memory_ += Memory("RssAnon") - memory_before;
   const int64_t above_now = peak_was_reset ? Memory("VmHWM") - Memory("VmRSS") : 0;
   peak_memory_ = std::max(peak_memory_, memory_ + above_now);
+}
+
+void SettleMalloc() {
+  for (const char* name : {"MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"}) {
+    if (std::getenv(name) != nullptr) return;
+  }
+  const char* tunables = std::getenv("GLIBC_TUNABLES");
+  if (tunables != nullptr && std::string_view(tunables).find("_threshold=") != std::string::npos)
+    return;
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
 int64_t MemoryInUse() {

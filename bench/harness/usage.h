@@ -29,6 +29,11 @@ class UsageMeter {
   int64_t peak_memory_ = 0;
 };
 
+// glibc's malloc raises two thresholds as a process ages. Until then it gives freed blocks back to
+// the system, and whichever side that hits pays for their pages in each iteration. This sets both
+// to where they end up, unless the environment has malloc settings of its own.
+void SettleMalloc();
+
 // The process's resident memory other than files, after malloc has given back what is free.
 int64_t MemoryInUse();
 

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <fstream>
@@ -181,6 +182,18 @@ TEST(UsageMeter, LeavesOutMemoryThatOthersTookInBetween) {
   meter.Measure([&] { held.emplace_back(kBytes, 1); });
   EXPECT_GT(meter.peak_memory(), 1.9 * kBytes);
   EXPECT_LT(meter.peak_memory(), 3 * kBytes);
+}
+
+TEST(SettleMalloc, KeepsFreedBlocksForTheNextIteration) {
+  if (mallinfo2().arena == 0) GTEST_SKIP() << "this is not glibc's malloc";
+  constexpr size_t kBytes = 20 << 20;
+  malloc_trim(0);
+  SettleMalloc();
+  {
+    const std::vector<std::vector<char>> blocks(2, std::vector<char>(kBytes / 2, 1));
+    EXPECT_GE(mallinfo2().uordblks, kBytes);
+  }
+  EXPECT_GE(mallinfo2().fordblks, kBytes);
 }
 
 TEST_F(DescribedMachine, ScratchRemovesOnlyWhatADeadRunLeft) {
