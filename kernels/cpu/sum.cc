@@ -97,7 +97,7 @@ HWY_INLINE void SumVectors(const Group<T, Wide>& group, int64_t i, size_t count)
   const auto load = [&](int64_t k, int v) HWY_ATTR {
     const T* from = group.inputs[k] + i + v * kLanes;
     if (v * kLanes * sizeof(T) % kLineBytes == 0)
-      __builtin_prefetch(from + kPrefetchBytes / sizeof(T));
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(from) + kPrefetchBytes);
     return LoadWide<kPartial>(d, from, count);
   };
   hn::Vec<decltype(d)> sums[kVectors];
