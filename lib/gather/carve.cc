@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "lib/core/huge_pages.h"
+#include "lib/gather/reusable_block.h"
 
 namespace recperf {
 namespace {
@@ -20,11 +21,26 @@ int64_t PaddedBytes(int64_t numel, at::ScalarType dtype) {
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 
-void GiveOneBlock(at::TensorList tensors, int64_t bytes, at::Device device) {
-  const at::Tensor block = EmptyOutput({bytes}, at::kByte, device);
-  const c10::Storage& storage = block.storage();
+void AdviseIfLarge(void* data, int64_t bytes) {
+  // From this size on the range holds a whole huge page, and the system call is cheap beside it.
+  if (bytes >= 2 * kHugePageBytes) AdviseHugePages(data, bytes);
+}
+
+c10::Storage NewBlock(int64_t bytes, at::Device device) {
+  if (device.is_cpu() && bytes > 0) {
+    if (c10::Storage block = ReusableBlock(bytes)) {
+      AdviseIfLarge(block.mutable_data(), bytes);
+      return block;
+    }
+  }
+  c10::Storage block = EmptyOutput({bytes}, at::kByte, device).storage();
   // Reallocating the block for one tensor would move all the others.
-  storage.unsafeGetStorageImpl()->set_resizable(false);
+  block.unsafeGetStorageImpl()->set_resizable(false);
+  return block;
+}
+
+void GiveOneBlock(at::TensorList tensors, int64_t bytes, at::Device device) {
+  const c10::Storage storage = NewBlock(bytes, device);
   for (const at::Tensor& tensor : tensors)
     tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(storage);
 }
@@ -64,10 +80,7 @@ std::vector<at::Tensor> CarveBlocks(size_t count, const Spec& spec, at::Device d
 at::Tensor EmptyOutput(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device) {
   if (!device.is_cpu()) return at::empty(sizes, at::dtype(dtype).device(device));
   at::Tensor output = at::detail::empty_cpu(sizes, dtype);
-  // From this size on the range holds a whole huge page, and the system call is cheap beside it.
-  constexpr int64_t kFreshBytes = 2 * kHugePageBytes;
-  const auto bytes = static_cast<int64_t>(output.nbytes());
-  if (bytes >= kFreshBytes) AdviseHugePages(output.mutable_data_ptr(), bytes);
+  AdviseIfLarge(output.mutable_data_ptr(), static_cast<int64_t>(output.nbytes()));
   return output;
 }
 

@@ -2,6 +2,7 @@
 // that need a GPU are in gpu_test.cc.
 
 #include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -144,7 +145,28 @@ TEST_F(Gather, AliasesOnlyWhereAllowed) {
     EXPECT_TRUE(carved[i].is_alias_of(carved[0]));
     EXPECT_EQ(reinterpret_cast<uintptr_t>(carved[i].const_data_ptr()) % 64, 0);
   }
+  EXPECT_TRUE(at::_lazy_clone(carved[0]).equal(inputs[0]));
   EXPECT_REFUSED(carved[0].resize_({1000}), "not resizable");
+}
+
+TEST_F(Gather, CarvesFromTheProgramsOwnAllocator) {
+  struct Remembering : c10::Allocator {
+    c10::DataPtr allocate(size_t bytes) override {
+      c10::DataPtr data = c10::GetDefaultCPUAllocator()->allocate(bytes);
+      last = data.get();
+      return data;
+    }
+    void copy_data(void* to, const void* from, size_t bytes) const override {
+      default_copy_data(to, from, bytes);
+    }
+    void* last = nullptr;
+  } allocator;
+  const Tensors inputs{Iota({2, 3}), Iota({5})};
+  c10::SetCPUAllocator(&allocator);
+  const Tensors carved = AllToOne(inputs, at::kCPU, Aliasing::kForceCopy);
+  c10::SetCPUAllocator(c10::GetDefaultCPUAllocator());
+  EXPECT_EQ(carved[0].const_data_ptr(), allocator.last);
+  EXPECT_TRUE(Same(carved[1], inputs[1]));
 }
 
 TEST_F(Gather, CopiesManyTensorsInOneLaunch) {
