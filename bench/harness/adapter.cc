@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "bench/harness/libtorch.h"
 #include "lib/core/nvtx.h"
@@ -61,10 +62,15 @@ void Adapter::Enter(const RowSpec& spec, benchmark::State& state) {
 void Adapter::Open(const RowSpec& spec) {
   announce_("setting up " + spec.name);
   current_ = std::make_unique<Current>(&spec);
+  const auto start = std::chrono::steady_clock::now();
   current_->row = OpenRow(spec, options_);
   current_->exact = current_->row->Count();
   current_->pairing = std::make_unique<Pairing>(
       *current_->row, SidesOf(current_->row->Info(), options_.baselines), options_.seed);
+  // Disk reads take long to set up and are noisy: a round for each second of that costs little
+  // more.
+  const int64_t seconds = (std::chrono::steady_clock::now() - start) / std::chrono::seconds(1);
+  current_->least_rounds = std::max(kLeastRounds, current_->row->Info().block > 0 ? 0 : seconds);
 }
 
 void Adapter::Measure(benchmark::State& state) {
@@ -75,7 +81,8 @@ void Adapter::Measure(benchmark::State& state) {
 
   // Rounds are whole unless the user has fixed the iterations; Google Benchmark counts the excess.
   const int64_t slice = pairing.slice(Side::kOurs);
-  const int64_t rounds = std::max(kLeastRounds, (state.max_iterations + slice - 1) / slice);
+  const int64_t rounds =
+      std::max(current_->least_rounds, (state.max_iterations + slice - 1) / slice);
   const int64_t total = exact_iterations_ ? state.max_iterations : rounds * slice;
   while (state.KeepRunningBatch(total)) {
     for (int64_t left = total; left > 0; left -= slice) {

@@ -31,6 +31,7 @@ class Adapter {
     std::unique_ptr<Row> row;
     Counters exact;
     std::unique_ptr<Pairing> pairing;
+    int64_t least_rounds = 0;
     std::exception_ptr failure;
   };
 
