@@ -87,10 +87,14 @@ recperf_create_env() {
   echo "recperf: creating the $name environment in $prefix (first use only)" >&2
   # Environments cannot be moved, so a marker, not a rename, tells a whole one from a cut-off one.
   rm -rf "$prefix"
-  "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${flags[@]}" "${pins[@]}" >&2 </dev/null ||
-    recperf_die "$installer could not create the $name environment; its message is above." \
-      "Running this command again starts over."
+  # The CUDA packages refuse a host with an older driver, though compiling needs no driver at all.
+  # With --quiet, micromamba would keep even its errors to itself.
+  if ! CONDA_OVERRIDE_CUDA='' "$installer" create --yes --prefix "$prefix" --override-channels \
+    --channel conda-forge "${flags[@]}" "${pins[@]}" >"$prefix.log" 2>&1 </dev/null; then
+    printf '%s\n' "$(<"$prefix.log")" >&2
+    recperf_die "$installer could not create the $name environment. Its log is above, and in" \
+      "$prefix.log. Running this command again starts over."
+  fi
   recperf_keep_licenses "$prefix"
   touch "$prefix/.complete"
 }

@@ -17,8 +17,8 @@ mock() {
 launch() { env -i PATH="$bin" HOME="$TEST_TMPDIR" "$@" tools/bazel version; }
 count() { grep -c "$1" "$calls"; }
 
-installer="echo \"\$*\" >>$calls; sleep 0.3; mkdir -p \"\$5/bin\"
-printf '#!/bin/sh\necho bazel ran with \$RECPERF_PREFIX' >\"\$5/bin/bazel-real\"; chmod +x \"\$5/bin/bazel-real\""
+installer="echo \"\$*\" >>$calls; sleep 0.3; mkdir -p \"\$4/bin\"
+printf '#!/bin/sh\necho bazel ran with \$RECPERF_PREFIX' >\"\$4/bin/bazel-real\"; chmod +x \"\$4/bin/bazel-real\""
 mock df 'echo heading; echo disk 0 0 99000000 0% /'
 mock conda "$installer"
 
@@ -38,8 +38,14 @@ expect 2 'Install micromamba' launch
 # A cut-off installation is not taken for a whole one.
 mock mamba "$installer; exit 1"
 expect 2 'could not create the build environment' launch
-mock mamba "$installer"
-expect 0 'bazel ran with .*/recperf/envs/build-' launch &
+
+# As micromamba, it says why only if it is not quiet.
+mock mamba 'case "$*" in *--quiet*) ;; *) echo nothing provides abacus ;; esac; exit 1'
+expect 2 'nothing provides abacus' launch
+
+# As the solver, it sees the host's driver unless the variable is set and empty.
+mock mamba "[ -z \"\${CONDA_OVERRIDE_CUDA-12.8}\" ] || exit 1; $installer"
+expect 0 'bazel ran with .*/recperf/envs/build-' launch CONDA_OVERRIDE_CUDA=12.8 &
 expect 0 'bazel ran with' launch
 wait $!
 expect 0 'bazel ran with' launch
