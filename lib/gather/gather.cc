@@ -3,6 +3,7 @@
 #include "lib/gather/gather.h"
 
 #include <ATen/ATen.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
 #include <algorithm>
@@ -32,6 +33,32 @@ InverseLists Invert(at::IntArrayRef offsets, at::IntArrayRef permutation) {
     inverse.permutation[block] = i;
   }
   return inverse;
+}
+
+// Keeps the inputs that are on `target`, and has `move` bring the others there in one call.
+template <class Move>
+std::vector<at::Tensor> MoveAbsent(std::vector<at::Tensor> inputs, at::Device target,
+                                   const Move& move) {
+  const auto stays = [target](const at::Tensor& input) { return input.device() == target; };
+  std::vector<at::Tensor> moving;
+  std::ranges::remove_copy_if(inputs, std::back_inserter(moving), stays);
+  if (moving.empty()) return inputs;
+  std::vector<at::Tensor> moved = move(moving);
+  auto next = moved.begin();
+  for (at::Tensor& input : inputs) {
+    if (!stays(input)) input = std::move(*next++);
+  }
+  return inputs;
+}
+
+// A composite of all_to_one_device, so that autograd and tracing need no rule for its aliases.
+std::vector<at::Tensor> AliasingAllToOne(std::vector<at::Tensor> inputs, at::Device target) {
+  static const auto kCopy = c10::Dispatcher::singleton()
+                                .findSchemaOrThrow("recperf::all_to_one_device", "")
+                                .typed<decltype(AllToOneWithGrad)>();
+  target = ResolveTarget(target);
+  return MoveAbsent(std::move(inputs), target,
+                    [target](at::TensorList moving) { return kCopy.call(moving, target); });
 }
 
 // What follows are the kernels of the registered ops. The autograd layer has been through, so they
@@ -110,17 +137,10 @@ at::Tensor PermuteKernel(const at::Tensor& input, const at::Tensor& offset_list,
 std::vector<at::Tensor> AllToOne(at::TensorList inputs, at::Device target, Aliasing aliasing) {
   const bool followed = CheckDense(kAllToOne, inputs);
   target = ResolveTarget(target);
-  const auto stays = [target](const at::Tensor& input) { return input.device() == target; };
-  if (aliasing == Aliasing::kAllowed && std::ranges::any_of(inputs, stays)) {
-    std::vector<at::Tensor> moving;
-    std::ranges::remove_copy_if(inputs, std::back_inserter(moving), stays);
-    std::vector<at::Tensor> moved = AllToOne(moving, target, Aliasing::kForceCopy);
-    std::vector<at::Tensor> outputs = inputs.vec();
-    auto next = moved.begin();
-    for (at::Tensor& output : outputs) {
-      if (!stays(output)) output = std::move(*next++);
-    }
-    return outputs;
+  if (aliasing == Aliasing::kAllowed) {
+    return MoveAbsent(inputs.vec(), target, [target](at::TensorList moving) {
+      return AllToOne(moving, target, Aliasing::kForceCopy);
+    });
   }
   if (followed) return AllToOneWithGrad(inputs, target);
   RECPERF_RANGE("gather/all_to_one");
@@ -151,6 +171,8 @@ at::Tensor PermutePooledEmbs(const at::Tensor& input, at::IntArrayRef offsets,
 }
 
 TORCH_LIBRARY_FRAGMENT(recperf, library) {
+  library.def("all_to_one(Tensor(a)[] input_tensors, Device target_device) -> Tensor(a)[]",
+              AliasingAllToOne);
   library.def("all_to_one_device(Tensor[] input_tensors, Device target_device) -> Tensor[]");
   library.def(
       "merge_pooled_embeddings(Tensor[] pooled_embeddings, SymInt uncat_dim_size, "

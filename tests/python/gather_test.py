@@ -45,6 +45,35 @@ def test_opcheck_all_to_one():
     torch.library.opcheck(ops.all_to_one_device, (inputs, CPU))
 
 
+def test_the_aliasing_form_returns_inputs_that_are_on_the_target():
+    keyed = ops.keyed_tensor(["a"], [3], torch.randn(2, 3))
+    inputs = [*randoms(FULL + EMPTY), torch.arange(6).view(2, 3).t(), keyed]
+    outputs = ops.all_to_one(inputs, CPU)
+    assert all(output is input for output, input in zip(outputs, inputs, strict=True))
+    assert ops.all_to_one([], CPU) == []
+
+
+def test_the_aliasing_form_moves_the_other_inputs_and_keeps_the_order():
+    there = torch.empty(2, device="meta")
+    first, second, third = ops.all_to_one([torch.ones(1), there, torch.ones(3)], there.device)
+    assert second is there
+    assert (first.device, first.shape, third.device, third.shape) == (
+        there.device,
+        (1,),
+        there.device,
+        (3,),
+    )
+
+
+def test_the_aliasing_form_compiles_and_passes_gradients():
+    def doubled(inputs):
+        return [2 * x for x in ops.all_to_one(inputs, CPU)]
+
+    compiled = torch.compile(doubled, fullgraph=True, backend="aot_eager")
+    for function in doubled, compiled:
+        assert_same_with_gradients(function, lambda xs: [x + x for x in xs], randoms(FULL + EMPTY))
+
+
 @pytest.mark.parametrize("shape", FULL + EMPTY, ids=str)
 def test_opcheck_sum(shape):
     torch.library.opcheck(ops.sum_reduce_to_one, (randoms([shape, shape]), CPU))
