@@ -51,8 +51,8 @@ measure() {
   rm -f "$raw"
   # A run with a failed row is whole too, and the page names that row.
   "${program[@]}" "${@:2}" --benchmark_out="$raw" || status=1
-  if [[ ! -s $raw ]]; then
-    echo "measure: $1 wrote no results, so results/$machine/$name.json is unchanged" >&2
+  if [[ ! -s $raw ]] || grep -q '^ *"partial": "true"' "$raw"; then
+    echo "measure: $1 wrote no results of a whole run, so results/$machine/$name.json is unchanged" >&2
     exit 1
   fi
   mkdir -p "$folder"

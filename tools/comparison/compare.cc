@@ -178,6 +178,24 @@ void JudgeAllCounters(const std::vector<Match>& matches, const Conditions& condi
   }
 }
 
+// Says why the files can never pass if a run was interrupted, and returns whether one was.
+bool RefusePartial(std::span<const ResultFile> files, std::string_view side, Comparison* out) {
+  const auto partial = std::ranges::find_if(files, &ResultFile::Partial);
+  if (partial == files.end()) return false;
+  out->not_comparable.push_back(std::format("{} is partial: the run that wrote {} was interrupted",
+                                            side, partial->path.filename().string()));
+  return true;
+}
+
+void RefuseEmptyPass(const std::vector<Match>& matches, Metric metric, Comparison* out) {
+  const bool compared =
+      metric == Metric::kCountersOnly
+          ? std::ranges::any_of(matches, &Match::Measured)
+          : std::ranges::any_of(out->rows, [](const RowVerdict& row) { return row.p.has_value(); });
+  if (compared || verdict::ExitCode(*out) != 0) return;
+  out->not_comparable.emplace_back("nothing was compared: no row was measured on both sides");
+}
+
 std::string Describe(std::span<const ResultFile> files) {
   if (files.size() == 1) return files[0].path.string();
   return std::format("{} ({} files)", files[0].path.parent_path().string(), files.size());
@@ -217,17 +235,27 @@ Comparison Compare(std::span<const ResultFile> base, std::span<const ResultFile>
   }
 
   if (!related) out.not_comparable.emplace_back("the two sides have no row name in common");
+  RefusePartial(base, "BASE", &out);
+  const bool cut_short = RefusePartial(next, "NEW", &out);
+  const Conditions conditions = CompareConditions(base, next, options.metric);
+  Append(conditions.warnings, &out.warnings);
+  Append(conditions.other_workload, &out.not_comparable);
+  const bool same_work = related && conditions.other_workload.empty();
   for (const Match& match : matches) {
     RowVerdict& row = out.rows.emplace_back(RowVerdict{match.name, match.occurrence});
     if (!match.Measured()) JudgeStatus(match, &row);
-    if (!related && row.verdict <= Verdict::kMissing) row.verdict = Verdict::kNotComparable;
+    const bool unreached = cut_short && match.next.worst == nullptr;
+    if (unreached || (!same_work && (match.Measured() || row.verdict <= Verdict::kMissing))) {
+      row.verdict = Verdict::kNotComparable;
+    }
   }
 
-  const Conditions conditions = CompareConditions(base, next, options.metric);
-  Append(conditions.warnings, &out.warnings);
-  if (options.metric != Metric::kCountersOnly) JudgeMetrics(matches, conditions, options, &out);
-  JudgeAllCounters(matches, conditions, options, &out);
+  if (conditions.other_workload.empty()) {
+    if (options.metric != Metric::kCountersOnly) JudgeMetrics(matches, conditions, options, &out);
+    JudgeAllCounters(matches, conditions, options, &out);
+  }
   options.rules.Accept(&out);
+  RefuseEmptyPass(matches, options.metric, &out);
   return out;
 }
 

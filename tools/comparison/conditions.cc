@@ -1,7 +1,9 @@
 #include "tools/comparison/conditions.h"
 
+#include <algorithm>
 #include <format>
 #include <initializer_list>
+#include <map>
 #include <set>
 
 namespace recperf::comparison {
@@ -23,6 +25,31 @@ std::string Join(const std::set<std::string>& values) {
   return text.empty() ? "not recorded" : text;
 }
 
+// A setting that only one side records cannot differ: that side is older, or another program's.
+std::vector<std::string> WorkloadDifferences(std::span<const ResultFile> base,
+                                             std::span<const ResultFile> next) {
+  const auto collect = [](std::span<const ResultFile> files) {
+    std::map<std::string, std::set<std::string>> settings;
+    for (const ResultFile& file : files) {
+      for (const auto& [setting, value] : file.Workload()) settings[setting].insert(value);
+    }
+    return settings;
+  };
+  auto in_next = collect(next);
+  std::vector<std::string> lines;
+  for (const auto& [setting, before] : collect(base)) {
+    const std::set<std::string>& after = in_next[setting];
+    if (after.empty() || (before.size() == 1 && before == after)) continue;
+    lines.push_back(std::format("the workloads differ: {} is {} in BASE, {} in NEW", setting,
+                                Join(before), Join(after)));
+  }
+  return lines;
+}
+
+bool RecordsWorkload(std::span<const ResultFile> files) {
+  return std::ranges::any_of(files, [](const ResultFile& f) { return !f.Workload().empty(); });
+}
+
 }  // namespace
 
 Conditions CompareConditions(std::span<const ResultFile> base, std::span<const ResultFile> next,
@@ -42,6 +69,12 @@ Conditions CompareConditions(std::span<const ResultFile> base, std::span<const R
     }
   };
 
+  conditions.other_workload = WorkloadDifferences(base, next);
+  if (RecordsWorkload(base) != RecordsWorkload(next)) {
+    conditions.warnings.push_back(
+        std::format("{} records no workload, so make sure that it ran with the same flags",
+                    RecordsWorkload(base) ? "NEW" : "BASE"));
+  }
   check({"preset", "device"}, &conditions.against_counters);
   conditions.against_metric = conditions.against_counters;
   check({"seed"}, &conditions.against_counters);
@@ -51,6 +84,9 @@ Conditions CompareConditions(std::span<const ResultFile> base, std::span<const R
         &conditions.against_metric);
   check({"libtorch_version"},
         metric == Metric::kSpeedup ? &conditions.against_metric : &conditions.warnings);
+  if (metric == Metric::kSpeedup) {
+    check({"baselines_version", "fbgemm_vector_kernels"}, &conditions.against_metric);
+  }
   check({"disk", "file_system"}, &conditions.against_disk);
   check({"torch_threads", "simd_target", "huge_pages", "compiler", "rocksdb_version",
          "highway_version", "cuda_version", "baselines"},

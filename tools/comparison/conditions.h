@@ -13,6 +13,7 @@ namespace recperf::comparison {
 
 // Each line says what differs. A key that only one side has cannot differ.
 struct Conditions {
+  std::vector<std::string> other_workload;    // Nothing may be judged, and nothing can pass.
   std::vector<std::string> against_counters;  // The work itself differs.
   std::vector<std::string> against_metric;    // No row's time or speedup may be judged.
   std::vector<std::string> against_disk;      // Those of rows on a disk may not.

@@ -61,6 +61,10 @@ step() {
     timeout --foreground --kill-after=5 "$limit" "${@:3}" >"$out/$name.log" 2>&1
     code=$?
   fi
+  # Skipping all rows is a failure of a benchmark, but no fault of a step: not every host has GPUs.
+  if ((code == 1)) && [[ $counter == count_rows && $(count_rows "$name") == "0 measured"* ]]; then
+    code=0
+  fi
   case $code in
     0) say "$name" "ok in $((SECONDS - start)) s: $("$counter" "$name")" ;;
     124) say "$name" "OUT OF TIME; raise --seconds" ;;
@@ -76,9 +80,10 @@ count_tests() {
     "$(grep -c '^\[ *SKIPPED \].* ms)$' "$out/$1.log") skipped"
 }
 
-# shellcheck disable=SC2329 # step calls it
+# Rows that failed count as measured.
 count_rows() {
   local skipped
+  [[ -s $out/$1.json ]] || return 0
   skipped=$(grep -c '"skipped": true' "$out/$1.json")
   echo "$(($(grep -c '"run_name"' "$out/$1.json") - skipped)) measured, $skipped skipped"
 }
@@ -159,6 +164,10 @@ done
 gpu_rows
 ((gpus > 0)) || rows_among cpu .
 ((matched)) || die 2 "no row matches '$filter'; on a GPU, ssd_tbe rows have /scale:0.25 in their names"
+if ((gpus > 0)) && ! grep -qE '^gpu-.* [1-9][0-9]* measured' "$out/summary.txt"; then
+  say "GPU rows" "FAILED: none was measured"
+  failed=1
+fi
 
 echo "$( ((failed)) && echo FAILED || echo passed) in $SECONDS s; the result files are in $out" |
   tee -a "$out/summary.txt"

@@ -58,10 +58,11 @@ TrendLine& LineFor(Trend& trend, size_t setup, const ResultFile& file) {
   const bool uses_disk = trend.name.starts_with("store/") || trend.name.starts_with("ssd_tbe/");
   const std::string disk =
       uses_disk ? file.Context("disk") + " " + file.Context("file_system") : "";
+  const auto workload = file.Workload();
   for (TrendLine& line : trend.lines) {
-    if (line.setup == setup && line.disk == disk) return line;
+    if (line.setup == setup && line.disk == disk && line.workload == workload) return line;
   }
-  return trend.lines.emplace_back(TrendLine{setup, disk});
+  return trend.lines.emplace_back(TrendLine{setup, disk, workload});
 }
 
 std::vector<fs::path> ListJsonFiles(const fs::path& folder) {

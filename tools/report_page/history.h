@@ -17,6 +17,7 @@ namespace recperf::report {
 struct TrendLine {
   size_t setup;      // An index into History::setups.
   std::string disk;  // Empty unless the row is one that uses it.
+  std::map<std::string, std::string> workload;
   // By index into History::commits: one value for each process.
   std::map<size_t, std::vector<double>> values;
 };

@@ -23,8 +23,9 @@ struct TrendPlot {
 TrendPlot PlotTrend(const History& history, const Trend& trend, bool more_is_worse,
                     double threshold) {
   TrendPlot plot{&trend};
-  const Setup* before = nullptr;
-  for (const auto& [setup_index, disk, by_commit] : trend.lines) {
+  const TrendLine* before = nullptr;
+  for (const TrendLine& line : trend.lines) {
+    const auto& [setup_index, disk, workload, by_commit] = line;
     const Setup& setup = history.setups[setup_index];
     ChartSeries series{std::format("setup {}", setup_index + 1), PaletteColor(setup_index)};
     std::vector<double> values;
@@ -39,11 +40,15 @@ TrendPlot PlotTrend(const History& history, const Trend& trend, bool more_is_wor
                             std::format("{} at {}", Change(step.change), history.commits[x])});
     }
     if (const size_t x = series.points.front().x; before != nullptr && x > 0) {
+      const std::string change = setup_index != before->setup
+                                     ? setup.ChangeFrom(history.setups[before->setup])
+                                 : disk != before->disk ? "disk"
+                                                        : "workload";
       plot.marks.push_back(
-          {x, "setup", setup == *before ? "disk" : setup.ChangeFrom(*before),
+          {x, "setup", change,
            std::format("from {}: {} {}", history.commits[x], setup.Describe(), disk)});
     }
-    before = &setup;
+    before = &line;
     plot.series.push_back(std::move(series));
   }
   return plot;

@@ -92,6 +92,18 @@ Html NameCell(const Row& row, const Row* above) {
                         : Html::Format("<small>{}</small>", repeated ? "as above" : row.label));
 }
 
+// What a reader must know beside a speedup.
+Html SpeedupNotes(const Row& row) {
+  Html notes;
+  const auto low = row.Counter("speedup_low");
+  const auto high = row.Counter("speedup_high");
+  if (low && high) {
+    notes.Add(R"(<small title="95% interval">{} to {}</small>)", Factor(*low), Factor(*high));
+  }
+  if (row.PeerRanSlowKernels()) notes.Add(R"(<small>peer without its vector kernels</small>)");
+  return notes;
+}
+
 // Has only the columns that some row fills.
 class Table {
  public:
@@ -137,7 +149,7 @@ class Table {
                Number(Duration(row.cpu_ns.Typical())));
     }
     if (throughput_) html.Add("{}", Number(Throughput(row)));
-    if (speedup_) html.Add("{}", SpeedupCells(row.Counter("speedup").value_or(0)));
+    if (speedup_) html.Add("{}", SpeedupCells(row));
     if (ceiling_) html.Add("{}", CeilingCells(row.Counter("of_ceiling").value_or(0)));
     html.Add("</tr>\n");
     return html;
@@ -150,11 +162,12 @@ class Table {
     return Html::Format(R"(<td class="number">{}</td>)", text);
   }
 
-  Html SpeedupCells(double speedup) const {
+  Html SpeedupCells(const Row& row) const {
+    const double speedup = row.Counter("speedup").value_or(0);
     if (!IsPositive(speedup)) return Html::Format("<td></td><td></td>");
     const auto place = [&](double log) { return (log - log_low_) / (log_high_ - log_low_); };
     return Html::Format(
-        R"(<td class="number"><b>{}</b></td>{})", Factor(speedup),
+        R"(<td class="number"><b>{}</b>{}</td>{})", Factor(speedup), SpeedupNotes(row),
         Meter(speedup < 1 ? "baseline" : "ours", place(0), place(std::log(speedup)), place(0)));
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <format>
+#include <iterator>
 #include <regex>
 
 #include "tools/common/printable.h"
@@ -77,18 +78,33 @@ double GeometricMean(const std::vector<const Row*>& rows) {
   return std::exp(logs / static_cast<double>(rows.size()));
 }
 
-// Empty unless the group has rows on one thread and rows on more.
-std::string MeanOnOneThread(const std::vector<const Row*>& rows) {
+bool OnOneThread(const Row* row) {
   static const std::regex kSeveral("/threads:(?!1(/|$))");
-  std::vector<const Row*> single = rows;
-  std::erase_if(single, [](const Row* row) { return std::regex_search(row->name, kSeveral); });
-  return single.empty() || single.size() == rows.size() ? "" : Ratio(GeometricMean(single));
+  return !std::regex_search(row->name, kSeveral);
+}
+
+std::string Interval(const Row& row) {
+  const auto low = row.Counter("speedup_low");
+  const auto high = row.Counter("speedup_high");
+  return low && high ? std::format("{} to {}", Ratio(low), Ratio(high)) : "";
+}
+
+std::string Caveat(const std::vector<const Row*>& rows) {
+  return std::ranges::any_of(rows, &Row::PeerRanSlowKernels)
+             ? " (**peer without its vector kernels**)"
+             : "";
 }
 
 Cells MeanLine(const Group& group, const std::vector<const Row*>& rows, const Targets& targets) {
   const auto speedup = [](const Row* row) { return *row->Counter("speedup"); };
   const Row* lowest = std::ranges::min(rows, {}, speedup);
-  const double mean = GeometricMean(rows);
+  // A peer may have no threads, so the mean that is judged sets one thread against one.
+  std::vector<const Row*> judged;
+  std::vector<const Row*> threaded;
+  std::ranges::partition_copy(rows, std::back_inserter(judged), std::back_inserter(threaded),
+                              OnOneThread);
+  if (judged.empty()) judged.swap(threaded);
+  const double mean = GeometricMean(judged);
   std::string goals;
   if (group.least) Append(Judged("mean", *group.least, mean >= *group.least), &goals);
   for (const auto& [counter, least] : targets.OfRow(lowest->name)) {
@@ -98,8 +114,8 @@ Cells MeanLine(const Group& group, const std::vector<const Row*>& rows, const Ta
   if (where.starts_with(group.name)) where.erase(0, group.name.size() + 1);
   return {Code(group.name),
           std::to_string(rows.size()),
-          Ratio(mean),
-          MeanOnOneThread(rows),
+          Ratio(mean) + Caveat(rows),
+          threaded.empty() ? "" : Ratio(GeometricMean(threaded)),
           Ratio(speedup(lowest)),
           Code(where),
           goals};
@@ -145,7 +161,8 @@ std::string RunsTable(std::span<const results::ResultFile> files) {
 
 std::string RowsTable(std::span<const Shown> rows, const std::vector<std::string>& counters,
                       const Targets& targets) {
-  std::vector<Column> columns{{"Row", false}, {"Time"}, {"Speedup"}, {"Of ceiling"}};
+  std::vector<Column> columns{
+      {"Row", false}, {"Time"}, {"Speedup"}, {"95% interval"}, {"Of ceiling"}};
   for (const std::string& counter : counters) columns.push_back({Code(counter)});
   columns.push_back({"Target", false});
   columns.push_back({"Not measured", false});
@@ -160,9 +177,10 @@ std::string RowsTable(std::span<const Shown> rows, const std::vector<std::string
       continue;
     }
     cells[1] = report::Duration(row->real_ns.Typical());
-    cells[2] = Ratio(row->Counter("speedup"));
-    cells[3] = Ratio(row->Counter("of_ceiling"));
-    size_t next = 4;
+    cells[2] = Ratio(row->Counter("speedup")) + Caveat({row});
+    cells[3] = Interval(*row);
+    cells[4] = Ratio(row->Counter("of_ceiling"));
+    size_t next = 5;
     for (const std::string& name : counters) cells[next++] = Counter(name, row->Counter(name));
     for (const auto& [counter, least] : targets.OfRow(row->name)) {
       const std::string what = counter == "of_ceiling" ? "ceiling" : EscapeMarkdown(counter);
@@ -187,7 +205,7 @@ std::string MeansTable(std::span<const Shown> rows, const Targets& targets) {
   return Table({{"Group", false},
                 {"Rows"},
                 {"Mean speedup"},
-                {"On one thread"},
+                {"With more threads"},
                 {"Lowest"},
                 {"Lowest at", false},
                 {"Target", false}},

@@ -20,13 +20,13 @@ struct Shown {
 // The hardware, and each file's command and commit.
 std::string RunsTable(std::span<const results::ResultFile> files);
 
-// A line for each row: time, speedup, share of the ceiling, `counters` and targets. A column that
-// would be empty is left out.
+// A line for each row: time, speedup with its interval, share of the ceiling, `counters` and
+// targets. A column that would be empty is left out.
 std::string RowsTable(std::span<const Shown> rows, const std::vector<std::string>& counters,
                       const Targets& targets);
 
-// A line for each group: the geometric mean of its speedups, the lowest, and the targets.
-// REQUIRES: every row HasSpeedup.
+// A line for each group: the geometric mean of its speedups on one thread and, apart, on more; the
+// lowest; and the targets. REQUIRES: every row HasSpeedup.
 std::string MeansTable(std::span<const Shown> rows, const Targets& targets);
 
 bool HasSpeedup(const results::Row& row);

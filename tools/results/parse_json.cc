@@ -5,6 +5,7 @@
 #include <cmath>
 #include <format>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "lib/core/error.h"
 #include "tools/results/json_text.h"
@@ -42,18 +43,24 @@ int64_t Integer(const Json& object, const char* key, int64_t absent) {
   return std::abs(number) < 0x1p62 ? static_cast<int64_t>(number) : absent;
 }
 
-std::string Text(const Json& object, const char* key) {
+// A field that is no number, or null. A number under its name is a user's counter.
+const Json* Field(const Json& object, const char* key) {
   const auto found = object.find(key);
-  if (found == object.end() || found->is_null()) return "";
-  if (!found->is_string()) throw InputError(std::format("\"{}\" is not a string", key));
-  return found->get<std::string>();
+  return found == object.end() || found->is_null() || AsNumber(*found) ? nullptr : &*found;
+}
+
+std::string Text(const Json& object, const char* key) {
+  const Json* field = Field(object, key);
+  if (field == nullptr) return "";
+  if (!field->is_string()) throw InputError(std::format("\"{}\" is not a string", key));
+  return field->get<std::string>();
 }
 
 bool IsSet(const Json& object, const char* key) {
-  const auto found = object.find(key);
-  if (found == object.end() || found->is_null()) return false;
-  if (!found->is_boolean()) throw InputError(std::format("\"{}\" is not true or false", key));
-  return found->get<bool>();
+  const Json* field = Field(object, key);
+  if (field == nullptr) return false;
+  if (!field->is_boolean()) throw InputError(std::format("\"{}\" is not true or false", key));
+  return field->get<bool>();
 }
 
 double NanosecondsPer(const std::string& unit) {
@@ -83,6 +90,37 @@ void ReadName(const Json& object, Entry* entry) {
   }
   if (run_type == "aggregate" && entry->aggregate.empty()) entry->aggregate = "unknown";
 }
+
+// The tool that wrote this entry, if it is another that has a "benchmarks" list.
+const char* ForeignWriter(const Json& entry) {
+  if (entry.contains("real_time")) return nullptr;
+  if (entry.contains("stats") && entry["stats"].is_object()) return "pytest-benchmark";
+  return entry.contains("states") && entry.contains("axes") ? "NVBench" : nullptr;
+}
+
+// Google Benchmark writes an entry's fields, then the user's counters under any names, and then the
+// label. So a key can come twice, and a parser that keeps the last takes a counter for the time.
+class RepeatedKeys {
+ public:
+  void StartEntry() { seen_.clear(); }
+
+  bool Keeps(const std::string& key) {
+    if (seen_.insert(key).second) return true;
+    repeated_.insert(key);
+    return key == "label";
+  }
+
+  void Warn(std::vector<std::string>* warnings) const {
+    for (const std::string& key : repeated_) {
+      warnings->push_back(
+          std::format("the counter {} is named like a built-in field, and is left out", key));
+    }
+  }
+
+ private:
+  std::set<std::string> seen_;
+  std::set<std::string> repeated_;
+};
 
 void AddEntry(const Json& object, RowBuilder* rows) {
   if (!object.is_object()) throw InputError("it is not an object");
@@ -140,6 +178,7 @@ void ReadContext(const Json& root, ResultFile* file) {
 
 void ParseJson(const std::string& json, ResultFile* file) {
   RowBuilder rows;
+  RepeatedKeys keys;
   bool in_benchmarks = false;
   int lists = 0;
   int64_t entries = 0;
@@ -154,10 +193,18 @@ void ParseJson(const std::string& json, ResultFile* file) {
     if (depth == 1 && in_benchmarks && event == Event::object_start) {
       throw InputError("\"benchmarks\" is not a list");
     }
+    if (in_benchmarks && depth == 2 && event == Event::object_start) keys.StartEntry();
+    if (in_benchmarks && depth == 3 && event == Event::key) {
+      return keys.Keeps(value.get_ref<const std::string&>());
+    }
     const bool ends =
         event == Event::object_end || event == Event::array_end || event == Event::value;
     if (depth != 2 || !in_benchmarks || !ends) return true;
     ++entries;
+    if (const char* writer = ForeignWriter(value)) {
+      throw InputError(std::format(
+          "these are results of {}, and only Google Benchmark's JSON can be read", writer));
+    }
     try {
       AddEntry(value, &rows);
     } catch (const InputError& error) {
@@ -175,6 +222,7 @@ void ParseJson(const std::string& json, ResultFile* file) {
         std::format("this is not valid JSON: {}", message.substr(message.find(' ') + 1, 240)));
   }
   if (lists == 0) throw InputError("it has no \"benchmarks\" list, so it is no result file");
+  keys.Warn(&file->warnings);
   file->rows = std::move(rows).Finish(&file->warnings);
   if (file->rows.empty()) throw InputError("its \"benchmarks\" list holds no benchmark");
 }

@@ -66,6 +66,15 @@ std::string ResultFile::Context(std::string_view key) const {
   return found == context.end() ? "" : found->second;
 }
 
+std::map<std::string, std::string> ResultFile::Workload() const {
+  constexpr std::string_view kPrefix = "workload.";
+  std::map<std::string, std::string> settings;
+  for (const auto& [key, value] : context) {
+    if (key.starts_with(kPrefix)) settings[key.substr(kPrefix.size())] = value;
+  }
+  return settings;
+}
+
 ResultFile ParseResultFile(std::string bytes, const fs::path& path) {
   ResultFile file{.path = path};
   try {
@@ -77,6 +86,7 @@ ResultFile ParseResultFile(std::string bytes, const fs::path& path) {
   if (!format.empty() && format != "1") {
     Refuse(path, std::format("its recperf_format is {}, and this program reads 1", format));
   }
+  if (file.Partial()) file.warnings.emplace_back("the run was interrupted, so the file is partial");
   for (std::string& warning : file.warnings) {
     warning = std::format("{}: {}", ValidUtf8(path.string()), warning);
   }

@@ -47,6 +47,9 @@ struct Row {
 
   // The counter's typical value, or nothing if the row lacks it.
   std::optional<double> Counter(std::string_view counter) const;
+
+  // Whether the peer should have run its vector kernels and did not, which flatters the speedup.
+  bool PeerRanSlowKernels() const { return Counter("peer_jit_share") == 0; }
 };
 
 // All text is valid UTF-8, but may hold markup and control characters.
@@ -59,6 +62,12 @@ struct ResultFile {
 
   // The context's value, or "" if there is none.
   std::string Context(std::string_view key) const;
+
+  // Whether the run was interrupted, so that only some of its benchmarks are here.
+  bool Partial() const { return Context("partial") == "true"; }
+
+  // The settings that change the work under one benchmark name, by name. Older files have none.
+  std::map<std::string, std::string> Workload() const;
 };
 
 // These throw InputError, naming the file and the cause, and salvage nothing. The limits are

@@ -14,6 +14,7 @@ using results::ResultFile;
 using results::Row;
 using results::RowStatus;
 using ::testing::Contains;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using verdict::Comparison;
 using verdict::ExitCode;
@@ -135,6 +136,70 @@ TEST(Compare, FormsNoRatioFromZeroAndNoVerdictFromStrangers) {
   EXPECT_EQ(ExitCode(Two(File({Timed("a", 1)}), File({Timed("a", 0)}))), 3);
   EXPECT_EQ(ExitCode(Two(File({Timed("a", NAN)}), File({Timed("a", 1)}))), 3);
   EXPECT_EQ(ExitCode(Two(File({Timed("a", 1)}), File({Timed("b", 1)}))), 3);
+}
+
+TEST(Compare, NeverPassesOnNothing) {
+  const Row failed{.name = "a", .status = RowStatus::kFailed};
+  const Row skipped{.name = "a", .status = RowStatus::kSkipped};
+  for (const Metric metric : {Metric::kTime, Metric::kSpeedup, Metric::kCountersOnly}) {
+    for (const Row& row : {failed, skipped}) {
+      const Comparison result = Two(File({row}), File({row, Timed("added", 1)}), {metric});
+      EXPECT_EQ(ExitCode(result), 3);
+      EXPECT_THAT(result.not_comparable, Contains(HasSubstr("nothing was compared")));
+      EXPECT_EQ(ExitCode(Two(File({row}), File({Timed("a", 1)}), {metric})), 3);
+    }
+    EXPECT_EQ(ExitCode(Two(File({Timed("a", 1)}), File({skipped}),
+                           {.metric = metric, .rules = {.accepted = {"a"}}})),
+              3);
+  }
+  const ResultFile untimed = File({Timed("a", 0, {{"allocs", 1}})});
+  EXPECT_EQ(ExitCode(Two(untimed, untimed)), 3);
+  EXPECT_EQ(ExitCode(Two(untimed, untimed, {Metric::kCountersOnly})), 0);
+}
+
+TEST(Compare, JudgesNothingAcrossWorkloads) {
+  const auto file = [](double cost, const char* optimizer) {
+    return File({Timed("a", cost, {{"allocs", cost}, {"speedup", 1 / cost}})},
+                {{"workload.optimizer", optimizer}, {"workload.batch-size", "64"}});
+  };
+  for (const Metric metric : {Metric::kTime, Metric::kSpeedup, Metric::kCountersOnly}) {
+    for (const double cost : {1, 2}) {
+      const Comparison result = Two(file(1, "sgd"), file(cost, "adam"), {metric});
+      EXPECT_EQ(ExitCode(result), 3);
+      EXPECT_THAT(result.not_comparable,
+                  ElementsAre(HasSubstr("optimizer is sgd in BASE, adam in NEW")));
+    }
+    EXPECT_EQ(ExitCode(Two(file(1, "sgd"), file(1, "sgd"), {metric})), 0);
+    EXPECT_EQ(ExitCode(Two(file(1, "sgd"), file(2, "sgd"), {metric})), 1);
+  }
+  const std::vector mixed{file(1, "sgd"), file(1, "adam")};
+  EXPECT_EQ(ExitCode(Compare(mixed, mixed, {})), 3);
+
+  const ResultFile older = File(file(1, "sgd").rows);
+  EXPECT_EQ(ExitCode(Two(older, file(2, "sgd"))), 1);
+  EXPECT_EQ(ExitCode(Two(older, file(1, "sgd"))), 0);
+  EXPECT_THAT(Two(older, file(1, "sgd")).warnings, Contains(HasSubstr("BASE records no workload")));
+}
+
+TEST(Compare, NeverPassesAPartialFile) {
+  const ResultFile whole = File({Timed("a", 1), Timed("b", 1)});
+  const auto partial = [](std::vector<Row> rows) {
+    return File(std::move(rows), {{"partial", "true"}});
+  };
+  for (const Metric metric : {Metric::kTime, Metric::kCountersOnly}) {
+    EXPECT_EQ(ExitCode(Two(whole, partial(whole.rows), {metric})), 3);
+    EXPECT_EQ(ExitCode(Two(whole, partial({Timed("a", 1)}), {metric})), 3);
+    EXPECT_EQ(ExitCode(Two(partial({Timed("a", 1)}), whole, {metric})), 3);
+  }
+  EXPECT_EQ(ExitCode(Two(whole, partial({Timed("a", 2)}))), 1);
+}
+
+TEST(Compare, JudgesNoSpeedupAcrossThePeersKernels) {
+  const auto file = [](double speedup, const char* kernels) {
+    return File({Timed("a", 1, {{"speedup", speedup}})}, {{"fbgemm_vector_kernels", kernels}});
+  };
+  EXPECT_EQ(ExitCode(Two(file(1, "ran"), file(8, "did not run"), {Metric::kSpeedup})), 3);
+  EXPECT_EQ(ExitCode(Two(file(1, "ran"), file(8, "did not run"))), 0);
 }
 
 TEST(Compare, StillJudgesARenamedRow) {

@@ -46,6 +46,23 @@ TEST(CompareProgram, TakesThresholdFilterAcceptAndRename) {
               HasSubstr("BM_Other/32"));
 }
 
+TEST(CompareProgram, SeesASlowdownBehindACounterNamedLikeAField) {
+  const fs::path folder = NewFolder();
+  for (const char* counter : {"real_time", "skipped"}) {
+    for (const auto& [file, ns] : {std::pair{"base.json", 500}, std::pair{"new.json", 800}}) {
+      std::ofstream out(folder / file);
+      for (int i = 0; i < 10; ++i) {
+        out << (i == 0 ? R"({"benchmarks": [)" : ",") << R"({"name": "sort", "real_time": )"
+            << ns + i << R"(, "time_unit": "ns", ")" << counter << R"(": 4.0e+00})";
+      }
+      out << "]}";
+    }
+    const Outcome outcome =
+        RunProgram({"tools/compare", folder / "base.json", folder / "new.json"});
+    EXPECT_EQ(outcome.exit_code, 1) << outcome.all;
+  }
+}
+
 TEST(CompareProgram, RefusesBadFlags) {
   for (const char* flag : {"--threshold=nan", "--threshold=-1", "--threshold=5x", "--filter=(",
                            "--filter=nothing", "--metric=cpu", "--json-out=no/such/folder.json"}) {

@@ -53,6 +53,11 @@ class TestFamily : public Family {
                     }});
   }
 
+  // ab must judge sides that differ in it all the same.
+  void Describe(Description& description) override {
+    description.workload["factor"] = std::to_string(factor_);
+  }
+
  private:
   double factor_ = 1;
   std::filesystem::path scratch_;

@@ -168,6 +168,28 @@ TEST(Page, TakesANewDiskForAStepOnlyInRowsThatUseNone) {
   EXPECT_EQ(Count(html, ">disk<"), 1);
 }
 
+TEST(Page, TakesNoNewWorkloadForAStep) {
+  Request request;
+  for (int i = 0; i < 12; ++i) {
+    ResultFile& file = request.history.emplace_back(Commit(i, i < 6 ? 100 : 200, "cpu", "2.9"));
+    file.context["workload.optimizer"] = i < 6 ? "sgd" : "adam";
+  }
+  const std::string html = RenderPage(request).html;
+  EXPECT_EQ(Count(html, "mark worse"), 0);
+  EXPECT_EQ(Count(html, ">workload<"), 1);
+}
+
+TEST(Page, ShowsASpeedupsIntervalAndASlowPeer) {
+  const std::string html = Render(
+      {{File({Measured("a", 1, {{"speedup", 2}, {"speedup_low", 1.5}, {"speedup_high", 2.5}}),
+              Measured("b", 1, {{"speedup", 8}, {"peer_jit_share", 0}}),
+              Measured("c", 1, {{"speedup", 1}, {"peer_jit_share", 0.9}})})}});
+  ExpectWellFormed(html);
+  EXPECT_EQ(Count(html, ">1.50× to 2.50×<"), 1);
+  EXPECT_EQ(Count(html, "without its vector kernels"), 1);
+  EXPECT_THAT(html, HasSubstr("8.00×</b><small>peer without"));
+}
+
 TEST(Page, OrdersFilesWithoutCommitsByDate) {
   ResultFile early = File({Measured("row", 1)}, "z.json");
   ResultFile late = File({Measured("row", 2)}, "a.json");

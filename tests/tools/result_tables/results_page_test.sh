@@ -32,11 +32,12 @@ results() {
     printf ']}\n'
   } >"$1.json"
 }
-results suite 'a/big "speedup": 1.5, "of_ceiling": 0.5, "hit_rate": 0.25' \
+results suite 'a/big "speedup": 1.5, "speedup_low": 1.4, "speedup_high": 1.7, "of_ceiling": 0.5, "hit_rate": 0.25' \
   'a/sweep/n:1 "speedup": 1' 'a/sweep/n:2 "speedup": 9' \
   'a/sweep/n:3 "error_occurred": true,
   "error_message": "cannot open /home/secret/store: <b>|"' 'new/x|y "speedup": 7'
-results peers 'peers/f/n:1/threads:1 "speedup": 0.5' 'peers/f/n:1/threads:2 "speedup": 8'
+results peers 'peers/f/n:1/threads:1 "speedup": 0.5' 'peers/f/n:1/threads:2 "speedup": 8' \
+  'peers/g/n:1 "speedup": 9, "peer_jit_share": 0'
 cat >bench/targets.txt <<'EOF'
 # A comment.
 each ^a/big/ speedup 1.5
@@ -73,18 +74,19 @@ Prose  before.
 | `peers.json` | `tools/bazel run //bench/peers` | Chip &lt;9&gt;, 2 CPUs |
 <!-- end -->
 <!-- table: rows ^a/big hit_rate -->
-| Row | Time | Speedup | Of ceiling | `hit_rate` | Target |
-|---|--:|--:|--:|--:|---|
-| `a/big` | 1.50 µs | 1.50 | 0.50 | 0.25 | speedup ≥ 1.5; ceiling ≥ 0.9, **missed** |
+| Row | Time | Speedup | 95% interval | Of ceiling | `hit_rate` | Target |
+|---|--:|--:|--:|--:|--:|---|
+| `a/big` | 1.50 µs | 1.50 | 1.40 to 1.70 | 0.50 | 0.25 | speedup ≥ 1.5; ceiling ≥ 0.9, **missed** |
 <!-- end -->
 <!-- table: rows ^a/big -->
 No such rows were measured.
 <!-- end -->
 <!-- table: means sweep|^peers/ -->
-| Group | Rows | Mean speedup | On one thread | Lowest | Lowest at | Target |
+| Group | Rows | Mean speedup | With more threads | Lowest | Lowest at | Target |
 |---|--:|--:|--:|--:|---|---|
 | `a/sweep` | 2 | 3.00 |  | 1.00 | `n:1` | lowest ≥ 0.9 |
-| `peers/f` | 2 | 2.00 | 0.50 | 0.50 | `n:1/threads:1` | mean ≥ 1.2; lowest ≥ 0.9, **missed** |
+| `peers/f` | 2 | 0.50 | 8.00 | 0.50 | `n:1/threads:1` | mean ≥ 1.2, **missed**; lowest ≥ 0.9, **missed** |
+| `peers/g` | 1 | 9.00 (**peer without its vector kernels**) |  | 9.00 | `n:1` | mean ≥ 1.2; lowest ≥ 0.9 |
 <!-- end -->
 <!-- table: rest -->
 | Row | Time | Speedup | Target | Not measured |
@@ -98,6 +100,8 @@ expect 0 'up to date' "$TOOL" --check
 
 cp results/box/full.json before.json
 expect 1 'full.json is unchanged' tools/measure.sh box full //broken
+sed 's/^ *"num_cpus"/    "partial": "true",\n&/' suite.json >interrupted.json
+expect 1 'full.json is unchanged' tools/measure.sh box full //interrupted
 cmp before.json results/box/full.json
 expect 0 Wrote tools/measure.sh box log //bench:suite --trace /secret/ids.csv --ssd-dir=/secret/ssd/ \
   --benchmark_filter=^a/b 'two "words"'

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <format>
 #include <random>
 
 #include "lib/core/error.h"
@@ -73,6 +74,31 @@ TEST(ResultFile, OneFailedRepetitionFailsTheRow) {
   EXPECT_EQ(row.message, "m");
 }
 
+TEST(ResultFile, NoCounterPassesForAField) {
+  for (const std::string name :
+       {"name", "run_name", "family_index", "run_type", "repetitions", "repetition_index",
+        "aggregate_name", "error_occurred", "error_message", "skipped", "skip_message",
+        "iterations", "real_time", "cpu_time", "time_unit", "label", "stats", "axes"}) {
+    for (const char* value : {"1.7e+01", "NaN"}) {
+      // In Google Benchmark's order: fields, counters, label.
+      const std::string entry =
+          std::format(R"({}, "run_name": "a", "run_type": "iteration", "{}": {}, "label": "l"}})",
+                      kEntry, name, value);
+      const ResultFile file = Parse(Document(entry + ", " + entry));
+      ASSERT_EQ(file.rows.size(), 1) << name;
+      const Row& row = file.rows[0];
+      EXPECT_EQ(std::tie(row.name, row.status, row.label),
+                std::tuple("a", RowStatus::kMeasured, "l"))
+          << name;
+      EXPECT_THAT(row.real_ns.samples, ElementsAre(2000, 2000)) << name;
+      EXPECT_THAT(row.cpu_ns.samples, ElementsAre(1000, 1000)) << name;
+    }
+  }
+  EXPECT_EQ(Parse(Document(kEntry + R"(, "skipped": 17})")).rows[0].Counter("skipped"), 17);
+  EXPECT_THAT(Parse(Document(kEntry + R"(, "real_time": 4})")).warnings,
+              ElementsAre(HasSubstr("the counter real_time")));
+}
+
 TEST(ResultFile, ReadsFilesAsTheyAreSaved) {
   const std::string text = Document(kEntry + "}");
   std::string big_endian = "\xfe\xff";
@@ -96,6 +122,9 @@ TEST(ResultFile, RefusesWithFileAndCause) {
       {Document(kEntry + ",}"), "line 2"},
       {Document(R"({"name": "a", "real_time": "2"})"), "not a number"},
       {Document(R"({"name": "a", "real_time": 2, "time_unit": "h"})"), "time_unit"},
+      {Document(R"({"name": "t", "fullname": "t.py::t", "stats": {"mean": 1}})"),
+       "pytest-benchmark"},
+      {Document(R"({"name": "k", "index": 0, "axes": null, "states": []})"), "NVBench"},
       {Document(std::string(1 << 20, '[')), "nested deeper"},
       {R"({"context": {"recperf_format": "2"}, "benchmarks": [)" + kEntry + "}]}", "format is 2"}};
   for (const auto& [text, cause] : cases) {
