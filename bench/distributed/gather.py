@@ -8,8 +8,8 @@ See docs/distributed.md.
 
 import argparse
 import datetime
-import json
 import os
+import random
 import re
 import statistics
 import sys
@@ -20,6 +20,11 @@ from typing import Any, NoReturn
 import torch
 import torch.distributed as dist
 from rows import ROOT, Row, Side, make_rows
+
+# torchrun may start this file in any Python.
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "lib" / "python"))
+from recperf.bench import result_file
+from recperf.bench.ratios import LEAST_ROUNDS, median_ratio
 
 SLICE_SECONDS = 0.02
 MAX_PROCESSES = 256
@@ -42,7 +47,7 @@ def parse_flags() -> argparse.Namespace:
     add("--backend", choices=["gloo", "nccl"], default="gloo", help="nccl needs a GPU for each")
     add("--tensors", type=positive, help="run custom rows, with this many tensors a process")
     add("--shape", type=shape, help="of the custom rows' tensors, such as 16x16 or scalar")
-    add("--slices", type=positive, default=15, help="timed slices of each side (15)")
+    add("--slices", type=positive, default=15, help="timed slices of each side (15); 6 at least")
     add("--library", default=os.environ.get("RECPERF_LIBRARY"), help="the path of librecperf.so")
     add("--benchmark_filter", default="", metavar="REGEX", help="run the rows that match")
     add("--benchmark_repetitions", type=positive, default=1, metavar="N")
@@ -96,31 +101,39 @@ def seconds_per_call(side: Side, calls: int, device: torch.device) -> float:
 
 
 def measure(row: Row, slices: int, device: torch.device) -> dict[str, Any]:
-    sides = row.sides(device)
-    result: dict[str, Any] = {"iterations": 0, "real_time": 0, "cpu_time": 0, "time_unit": "ns"}
-    # Both sides are collectives, so every process runs both whatever the first one gave.
+    our_side, ways = row.sides(device)
+    sides = [our_side, *ways.values()]
+    # All sides are collectives, so every process runs each whatever the one before gave.
     right = [row.is_right(side()) for side in sides]
     if not on_root(all(right), device):
-        return result | {"error_occurred": True, "error_message": "wrong result"}
+        return {"error_occurred": True, "error_message": "wrong result"}
 
     calls = [max(1, round(SLICE_SECONDS / seconds_per_call(side, 2, device))) for side in sides]
-    times: list[list[float]] = [[], []]
+    times: list[list[float]] = [[] for _ in sides]
     cpu_seconds = 0.0
-    for turn in range(slices):
-        for i in (0, 1) if turn % 2 else (1, 0):
+    order = random.Random(1)  # the same in every process
+    slices = max(slices, LEAST_ROUNDS)
+    for _ in range(slices):
+        for i in order.sample(range(len(sides)), len(sides)):
             start = time.thread_time()
             times[i].append(seconds_per_call(sides[i], calls[i], device))
             if i == 0:
                 cpu_seconds += time.thread_time() - start
     ours = statistics.median(times[0])
-    return result | {
+    speedups = [median_ratio(theirs, times[0]) for theirs in times[1:]]
+    speedup, baseline = min(zip(speedups, ways, strict=True))
+    result = {
         "iterations": calls[0] * slices,
         "real_time": ours * 1e9,
         "cpu_time": cpu_seconds / (calls[0] * slices) * 1e9,
         "bytes_per_second": row.gathered_bytes / ours,
-        "speedup": statistics.median(base / own for own, base in zip(*times, strict=True)),
-        "label": f"from Python; baseline: {row.baseline}",
+        **speedup.counters("speedup"),
+        "label": f"from Python; baseline: {baseline}",
     }
+    if len(ways) > 1:
+        result["speedup_over_defaults"] = speedups[0].median
+        result["label"] += f" (the fastest of {len(ways)} ways); defaults: {next(iter(ways))}"
+    return result
 
 
 def context(flags: argparse.Namespace, device: torch.device) -> dict[str, Any]:
@@ -129,37 +142,51 @@ def context(flags: argparse.Namespace, device: torch.device) -> dict[str, Any]:
         "date": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
         "num_cpus": os.cpu_count(),
         "load_avg": os.getloadavg(),
-        "json_schema_version": 1,
-        "recperf_format": "1",
+        **result_file.VERSIONS,
         "cpu_model": model[1] if model else "unknown",
         "gpu_model": torch.cuda.get_device_name() if device.type == "cuda" else "none",
         "device": device.type,
         "libtorch_version": torch.__version__,
         "torch_threads": str(torch.get_num_threads()),
         "backend": flags.backend,
+        "workload.backend": flags.backend,
+        **flags.rows[0].workload,
         "hosts": str(dist.get_world_size() // int(os.environ["LOCAL_WORLD_SIZE"])),
     }
 
 
+def line_of(entry: result_file.Entry) -> str:
+    outcome = entry.get("error_message") or (
+        f"{entry['real_time'] / 1e3:10.0f} us  speedup {entry['speedup']:.2f} "
+        f"({entry['speedup_low']:.2f} to {entry['speedup_high']:.2f})"
+    )
+    return f"{entry['name']:<68}{outcome}"
+
+
 def run(flags: argparse.Namespace, device: torch.device) -> int:
-    results = []
+    is_root = dist.get_rank() == ROOT
+    out = flags.benchmark_out if is_root else None
+    about = context(flags, device)
     repetitions = flags.benchmark_repetitions
-    for index, row in enumerate(flags.rows):
-        for repetition in range(repetitions):
-            result = measure(row, flags.slices, device)
-            names = {"name": row.name, "run_name": row.name, "run_type": "iteration", "threads": 1}
-            place = {"family_index": index, "per_family_instance_index": 0}
-            count = {"repetitions": repetitions, "repetition_index": repetition}
-            results.append(names | place | count | result)
-            if dist.get_rank() == ROOT:
-                outcome = result.get("error_message") or (
-                    f"{result['real_time'] / 1e3:10.0f} us  speedup {result['speedup']:.2f}"
-                )
-                print(f"{row.name:<68}{outcome}", flush=True)
-    if flags.benchmark_out and dist.get_rank() == ROOT:
-        report = {"context": context(flags, device), "benchmarks": results}
-        flags.benchmark_out.write_text(json.dumps(report, indent=2) + "\n")
-    return int(any("error_occurred" in result for result in results))
+    entries: list[result_file.Entry] = []
+    try:
+        for index, row in enumerate(flags.rows):
+            finished = [
+                result_file.blank_entry(row.name, index, repetition, repetitions)
+                | measure(row, flags.slices, device)
+                for repetition in range(repetitions)
+            ]
+            entries += finished
+            if is_root:
+                print(*map(line_of, finished), sep="\n", flush=True)
+    except BaseException:
+        # When Ctrl-C ends another process first, the root sees a broken connection instead.
+        if out:
+            result_file.write_partial(out, about, entries)
+        raise
+    if out:
+        result_file.write(out, about, entries)
+    return int(any("error_occurred" in entry for entry in entries))
 
 
 def main() -> int:

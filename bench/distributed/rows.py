@@ -22,7 +22,6 @@ class Row:
     shape: list[int]
 
     op: ClassVar[str]
-    baseline: ClassVar[str]
 
     @property
     def name(self) -> str:
@@ -31,6 +30,13 @@ class Row:
     @property
     def gathered_bytes(self) -> int:
         return self.world_size * self.count * math.prod(self.shape) * 4
+
+    @property
+    def workload(self) -> dict[str, str]:
+        """For the context: what changes the work under this name."""
+        shape = "x".join(map(str, self.shape)) or "scalar"
+        settings = {"workload.tensors": str(self.count), "workload.shape": shape}
+        return settings if self.case == "custom" else {}
 
     def inputs(self, rank: int, device: torch.device) -> list[torch.Tensor]:
         """Small whole numbers, so that sums are exact in any order."""
@@ -51,8 +57,8 @@ class Row:
             return False
         return True
 
-    def sides(self, device: torch.device) -> tuple[Side, Side]:
-        """Ours, then the baseline."""
+    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
+        """Ours, and by name the ways to do the job without us. The first is the plainest."""
         raise NotImplementedError
 
     def expected(self, by_rank: list[list[torch.Tensor]]) -> Any:
@@ -66,21 +72,30 @@ class Row:
 
 class AllToOne(Row):
     op = "all_to_one"
-    baseline = "one gather per tensor, all queued before any is awaited"
 
-    def sides(self, device: torch.device) -> tuple[Side, Side]:
+    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
         inputs = self.inputs(dist.get_rank(), device)
         buffers = [self.receive_buffers(tensor) for tensor in inputs]
         by_rank = list(zip(*buffers, strict=True)) if dist.get_rank() == ROOT else None
 
-        def baseline() -> Any:
+        def each() -> Any:
             pairs = zip(inputs, buffers, strict=True)
             for work in [dist.gather(mine, into, ROOT, async_op=True) for mine, into in pairs]:
                 work.wait()
             return by_rank
 
+        stacks = self.receive_buffers(torch.stack(inputs))
+        views = stacks and [stack.unbind() for stack in stacks]
+
+        def stacked() -> Any:
+            dist.gather(torch.stack(inputs), stacks, ROOT)
+            return views
+
         group = dist.group.WORLD.group_name
-        return lambda: torch.ops.recperf.all_to_one_process(inputs, ROOT, group), baseline
+        return lambda: torch.ops.recperf.all_to_one_process(inputs, ROOT, group), {
+            "one gather per tensor, all queued before any is awaited": each,
+            "stack, one gather": stacked,
+        }
 
     def expected(self, by_rank: list[list[torch.Tensor]]) -> Any:
         return by_rank
@@ -88,9 +103,8 @@ class AllToOne(Row):
 
 class Merge(Row):
     op = "merge"
-    baseline = "cat, one gather, cat"
 
-    def sides(self, device: torch.device) -> tuple[Side, Side]:
+    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
         inputs = self.inputs(dist.get_rank(), device)
         buffers = self.receive_buffers(torch.cat(inputs, 1))
 
@@ -99,7 +113,9 @@ class Merge(Row):
             return buffers and torch.cat(buffers, 1)
 
         group = dist.group.WORLD.group_name
-        return lambda: torch.ops.recperf.merge_to_one_process(inputs, ROOT, group), baseline
+        return lambda: torch.ops.recperf.merge_to_one_process(inputs, ROOT, group), {
+            "cat, one gather, cat": baseline
+        }
 
     def expected(self, by_rank: list[list[torch.Tensor]]) -> Any:
         return torch.cat([tensor for tensors in by_rank for tensor in tensors], 1)
@@ -107,20 +123,24 @@ class Merge(Row):
 
 class Sum(Row):
     op = "sum"
-    baseline = "clone, add_ each, one reduce"
 
-    def sides(self, device: torch.device) -> tuple[Side, Side]:
+    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
         inputs = self.inputs(dist.get_rank(), device)
 
-        def baseline() -> Any:
-            total = inputs[0].clone()
-            for tensor in inputs[1:]:
+        def reduced(total: torch.Tensor, others: list[torch.Tensor]) -> Any:
+            for tensor in others:
                 total.add_(tensor)
             dist.reduce(total, ROOT)
             return total
 
+        ways: dict[str, Side] = {
+            "clone, add_ each, one reduce": lambda: reduced(inputs[0].clone(), inputs[1:]),
+            "stack, sum, one reduce": lambda: reduced(torch.stack(inputs).sum(0), []),
+        }
+        if len(inputs) > 1:
+            ways["add, add_ each, one reduce"] = lambda: reduced(inputs[0] + inputs[1], inputs[2:])
         group = dist.group.WORLD.group_name
-        return lambda: torch.ops.recperf.sum_to_one_process(inputs, ROOT, group), baseline
+        return lambda: torch.ops.recperf.sum_to_one_process(inputs, ROOT, group), ways
 
     def expected(self, by_rank: list[list[torch.Tensor]]) -> Any:
         return sum(tensor for tensors in by_rank for tensor in tensors)

@@ -1,4 +1,4 @@
-"""merge_pooled_embeddings and permute_pooled_embs, against FBGEMM's ops of the same names."""
+"""all_to_one, merge_pooled_embeddings and permute_pooled_embs, against FBGEMM's ops."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,6 +12,9 @@ from row import DIMS, Row, RowSpec, Side
 
 TABLES = 64
 BATCHES = (32, 512)
+# As in gather/all_to_one/many_small: 256 tensors of 256 elements, at ranks 0 to 5.
+SMALL_TENSORS = 256
+SMALL_SHAPES = [(), (256,), (16, 16), (8, 8, 4), (4, 4, 4, 4), (4, 4, 4, 2, 2)]
 
 
 def _row(op: str, arguments: tuple[Any, ...], moved: int) -> Row:
@@ -29,6 +32,25 @@ def _row(op: str, arguments: tuple[Any, ...], moved: int) -> Row:
     )
 
 
+def _all_to_one(shape: tuple[int, ...], device: torch.device) -> Row:
+    """The inputs are on the target already, so neither side copies anything."""
+    inputs = [torch.rand(shape, device=device) for _ in range(SMALL_TENSORS)]
+    ops = torch.ops
+    ours = Side("recperf::all_to_one, from Python, no copy", ops.recperf.all_to_one.default)
+    theirs = Side(
+        "fbgemm::all_to_one_device, from Python, no copy", ops.fbgemm.all_to_one_device.default
+    )
+
+    def check() -> None:
+        for side in ours, theirs:
+            outputs = side.call(inputs, device)
+            require_equal(outputs, inputs)
+            if any(a.data_ptr() != b.data_ptr() for a, b in zip(outputs, inputs, strict=True)):
+                raise AssertionError(f"{side.name}: it made a copy")
+
+    return Row(ours, [theirs], lambda: (inputs, device), check, items=SMALL_TENSORS)
+
+
 def _merge(batch: int, dim: int, device: torch.device) -> Row:
     inputs = [torch.rand(batch, dim, device=device) for _ in range(TABLES)]
     return _row("merge_pooled_embeddings", (inputs, batch, device, 1), TABLES * inputs[0].nbytes)
@@ -44,6 +66,9 @@ def _permute(batch: int, dim: int, device: torch.device) -> Row:
 
 
 def rows(options: Options) -> Iterator[RowSpec]:
+    for shape in SMALL_SHAPES:
+        set_up = partial(_all_to_one, shape, torch.device(options.device))
+        yield RowSpec(f"fbgemm/all_to_one/rank:{len(shape)}", set_up)
     set_ups: dict[str, Callable[[int, int, torch.device], Row]]
     set_ups = {"merge": _merge, "permute": _permute}
     for op, batch, dim, threads in product(set_ups, BATCHES, DIMS, options.thread_counts):

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import command_line
 import wheels
-from build_info import read_build_info
+from build_info import read_build_info, runfile
 from errors import UsageError
 
 # Finds torch without importing it, which takes seconds.
@@ -71,6 +71,8 @@ def _environment(build: dict[str, str]) -> dict[str, str]:
         # Temporaries are reused, as a long-running trainer's allocator would, not paged in anew.
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
         "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+        # Where FBGEMM generates no kernel, it would otherwise run its slowest, plain loops.
+        "FBGEMM_FORCE_AUTOVEC": "1",
         **os.environ,
         "LD_PRELOAD": " ".join(preload),
     }
@@ -90,8 +92,8 @@ def launch(cache: Path, arguments: list[str]) -> NoReturn:
     if not options.python:
         environment.pop("PYTHONPATH", None)
         environment.pop("PYTHONHOME", None)
-        # Where this wheel generates no kernel, it would otherwise run its slowest, plain loops.
-        environment.setdefault("FBGEMM_FORCE_AUTOVEC", "1")
+    search = [str(runfile("lib/python")), environment.get("PYTHONPATH", "")]
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, search))
     main = Path(__file__).with_name("main.py")
     os.execve(python, [str(python), str(main), *arguments], environment)
 

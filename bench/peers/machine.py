@@ -47,8 +47,6 @@ def context() -> dict[str, Any]:
         "num_cpus": os.cpu_count(),
         "caches": _caches(),
         "load_avg": os.getloadavg(),
-        "json_schema_version": 1,
-        "recperf_format": "1",
         "cpu_model": models[0] if models else "unknown",
         "huge_pages": "on" if huge_pages_available() else "off",
     }

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from row import Row, Side
 
+from recperf.bench.ratios import LEAST_ROUNDS, Ratio, median_ratio
+
 SLICE_SECONDS = 1e-3
-LEAST_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,8 @@ class Sample:
     # Of our side, for one iteration.
     seconds: float
     cpu_seconds: float
-    speedup: float
+    speedup: Ratio
     of_ceiling: float | None
-
-
-def _median_ratio(theirs: list[float], ours: list[float]) -> float:
-    return statistics.median(a / b for a, b in zip(theirs, ours, strict=True))
 
 
 class Pairing:
@@ -63,8 +60,8 @@ class Pairing:
             iterations,
             statistics.fmean(times[ours]),
             self._our_cpu_seconds / iterations,
-            _median_ratio(times[self.baseline], times[ours]),
-            _median_ratio(times[ceiling], times[ours]) if ceiling else None,
+            median_ratio(times[self.baseline], times[ours]),
+            median_ratio(times[ceiling], times[ours]).median if ceiling else None,
         )
 
     def _rounds(self, sides: Sequence[Side], seconds: float) -> dict[Side, list[float]]:

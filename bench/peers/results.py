@@ -1,31 +1,9 @@
-"""Result files, in the JSON of Google Benchmark."""
-
-import json
-import os
-from pathlib import Path
-from typing import Any
+"""What a result file says of the rows."""
 
 from pairing import Sample
 from row import Row, Side
 
-Entry = dict[str, Any]
-
-
-def blank_entry(name: str, index: int, repetition: int, repetitions: int) -> Entry:
-    return {
-        "name": name,
-        "family_index": index,
-        "per_family_instance_index": 0,
-        "run_name": name,
-        "run_type": "iteration",
-        "repetitions": repetitions,
-        "repetition_index": repetition,
-        "threads": 1,
-        "iterations": 0,
-        "real_time": 0.0,
-        "cpu_time": 0.0,
-        "time_unit": "ns",
-    }
+from recperf.bench.result_file import Entry
 
 
 def measured(row: Row, baseline: Side, sample: Sample) -> Entry:
@@ -34,7 +12,7 @@ def measured(row: Row, baseline: Side, sample: Sample) -> Entry:
         "iterations": sample.iterations,
         "real_time": sample.seconds * 1e9,
         "cpu_time": sample.cpu_seconds * 1e9,
-        "speedup": sample.speedup,
+        **sample.speedup.counters("speedup"),
     }
     if row.bytes:
         entry["bytes_per_second"] = row.bytes / sample.seconds
@@ -49,16 +27,14 @@ def measured(row: Row, baseline: Side, sample: Sample) -> Entry:
     return entry
 
 
-def write(path: Path, context: dict[str, Any], entries: list[Entry]) -> None:
-    """Replaces an earlier file only once the new one is whole."""
-    text = json.dumps({"context": context, "benchmarks": entries}, indent=2) + "\n"
-    if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_text(text)
-        return
-    path = path.resolve()
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_text(text)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def ran_slow_kernels(entry: Entry) -> bool:
+    """Whether FBGEMM should have run generated vector code in this row, and did not."""
+    return entry.get("peer_jit_share") == 0
+
+
+def kernels(entries: list[Entry]) -> dict[str, str]:
+    """For the context. It says nothing if no row had vector kernels to look for."""
+    if not any("peer_jit_share" in entry for entry in entries):
+        return {}
+    slow = any(map(ran_slow_kernels, entries))
+    return {"fbgemm_vector_kernels": "did not run" if slow else "ran"}

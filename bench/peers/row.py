@@ -25,6 +25,8 @@ class Row:
     ceiling: Side | None = None
     bytes: int = 0
     items: int = 0
+    # For a peer that should run generated vector code: the share of its time that it does.
+    jit_share: Callable[[], float] | None = None
 
 
 @dataclass(frozen=True)

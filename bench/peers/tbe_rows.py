@@ -13,6 +13,7 @@ import torch
 from agreement import require_close
 from command_line import Options
 from errors import SkipRowError
+from jit_share import jit_share
 from row import DIMS, Row, RowSpec, Side
 from tbe_models import Model
 
@@ -112,7 +113,12 @@ def _lookup(model: Model, distribution: str, options: Options) -> Row:
             tolerance = 1e-5 if expected.dtype == torch.float32 else 5e-3
             require_close("pooled embeddings", ours.call(*batch), expected, tolerance)
 
-    return Row(ours, peers, draw, check, bytes=IDS * _row_bytes(model), items=IDS)
+    def least_jit_share() -> float:
+        # Of both TBEs: a slow one would lose the trial, and so never show in the figure.
+        return min(jit_share(partial(peer.call, *draw())) for peer in peers[:2])
+
+    proof = least_jit_share if model.device == "cpu" else None
+    return Row(ours, peers, draw, check, bytes=IDS * _row_bytes(model), items=IDS, jit_share=proof)
 
 
 def _train(model: Model, distribution: str, options: Options) -> Row:
@@ -143,7 +149,16 @@ def _train(model: Model, distribution: str, options: Options) -> Row:
         for t, weights in enumerate(training.split_embedding_weights()):
             require_close("weights", tbe.weights(t, ids[t]), weights[ids[t]])
 
-    return Row(ours, [theirs], draw, check, bytes=3 * IDS * _row_bytes(model), items=IDS)
+    def least_jit_share() -> float:
+        forward = partial(training.forward, *draw())
+        calls = [forward]
+        if model.optimizer != "sgd":  # FBGEMM generates no code for SGD's update
+            calls.append(partial(forward().backward, gradient, retain_graph=True))
+        return min(map(jit_share, calls))
+
+    proof = least_jit_share if model.device == "cpu" else None
+    moved = 3 * IDS * _row_bytes(model)
+    return Row(ours, [theirs], draw, check, bytes=moved, items=IDS, jit_share=proof)
 
 
 def rows(options: Options) -> Iterator[RowSpec]:

@@ -22,8 +22,16 @@ def test_the_benchmark_writes_checked_rows(tmp_path):
     flags = ["--tensors=3", "--shape=2x5", "--slices=1", f"--benchmark_out={tmp_path}/out.json"]
     code, output = run_python(REPOSITORY / "bench/distributed/gather.py", *flags)
     assert code == 0, output
-    rows = json.loads((tmp_path / "out.json").read_text())["benchmarks"]
+    result = json.loads((tmp_path / "out.json").read_text())
+    assert (result["context"]["workload.tensors"], result["context"]["workload.shape"]) == (
+        "3",
+        "2x5",
+    )
+    rows = result["benchmarks"]
     assert [row["name"] for row in rows] == [
         f"distributed/{op}/custom/processes:2/manual_time" for op in ("all_to_one", "merge", "sum")
     ]
-    assert all(row["real_time"] > 0 and row["speedup"] > 0 for row in rows)
+    for row in rows:
+        assert row["real_time"] > 0
+        assert 0 < row["speedup_low"] <= row["speedup"] <= row["speedup_high"]
+    assert rows[0]["speedup"] <= rows[0]["speedup_over_defaults"]

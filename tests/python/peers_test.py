@@ -8,19 +8,21 @@ from pathlib import Path
 
 import pytest
 import torch
+from support import run_python
 
 PEERS = Path(__file__).resolve().parents[2] / "bench" / "peers"
 sys.path.append(str(PEERS))
 
 import agreement  # noqa: E402
 import command_line  # noqa: E402
+import results  # noqa: E402
 import table  # noqa: E402
 import wheels  # noqa: E402
 from errors import UsageError  # noqa: E402
 from pairing import Pairing  # noqa: E402
 from row import Row, Side  # noqa: E402
 
-import results  # noqa: E402
+from recperf.bench import result_file  # noqa: E402
 
 
 def script(path, text):
@@ -53,7 +55,8 @@ def test_pairing_takes_the_fastest_peer_and_cancels_drift():
     pairing = Pairing(row, 1, wait=lambda: None, clock=lambda: now)
     sample = pairing.measure(2)
     assert pairing.baseline.name == "fast"
-    assert sample.speedup == pytest.approx(3, rel=0.01)
+    assert sample.speedup == pytest.approx((3, 3, 3), rel=0.01)
+    assert sample.speedup.low < sample.speedup.median < sample.speedup.high
     assert sample.of_ceiling == pytest.approx(0.5, rel=0.01)
     assert 1e-4 < sample.seconds < 4e-4
     assert len(set(seen)) == len(seen), "two calls got the same ids"
@@ -63,15 +66,32 @@ def test_summary_sets_geometric_means_against_the_first_matching_target():
     speedups = {"a/x/n:1/threads:1": 0.5, "a/x/n:1/threads:2": 8, "a/y/n:1": 3, "b/n:1": 7}
     entries = [{"name": f"peers/{n}/manual_time", "speedup": s} for n, s in speedups.items()]
     entries.append({"name": "peers/a/x/n:2/manual_time", "error_message": "wrong"})
-    targets = "# c\n\nmean ^peers/a/y speedup 4\nmean ^peers/a/. speedup 1.5\neach a/ speedup 0.9"
+    targets = "# c\n\nmean ^peers/a/y speedup 2\nmean ^peers/a/. speedup 1.5\neach a/ speedup 0.9"
     assert [line.split() for line in table.summary(entries, targets)[1:]] == [
         line.split()
         for line in [
-            "a/x 2 2.00x 0.50x 0.50x mean 1.5 met, lowest 0.9 MISSED",
-            "a/y 1 3.00x 3.00x 3.00x mean 4 MISSED, lowest 0.9 met",
-            "b 1 7.00x 7.00x 7.00x",
+            # The second thread would lift the mean to 2, past its target.
+            "a/x 2 0.50x 8.00x 0.50x mean 1.5 MISSED, lowest 0.9 MISSED",
+            "a/y 1 3.00x - 3.00x mean 2 met, lowest 0.9 met",
+            "b 1 7.00x - 7.00x",
         ]
     ]
+
+
+@pytest.mark.parametrize("share, outcome", [(0.8, "ran"), (0.0, "did not run")])
+def test_a_peer_without_its_vector_kernels_is_named_beside_the_figure(share, outcome):
+    entry = result_file.blank_entry("peers/a/n:1/manual_time", 0, 0, 1) | {
+        "speedup": 8.0,
+        "speedup_low": 7.5,
+        "speedup_high": 8.25,
+        "label": "ours: us; baseline: them",
+    }
+    assert results.kernels([entry]) == {}
+    entry["peer_jit_share"] = share
+    assert results.kernels([entry]) == {"fbgemm_vector_kernels": outcome}
+    assert "8.00x 7.50 to 8.25 them" in " ".join(table.row_line(entry, 5).split())
+    for line in table.row_line(entry, 5), table.summary([entry], "")[1]:
+        assert ("WITHOUT ITS VECTOR KERNELS" in line) == (outcome != "ran")
 
 
 @pytest.mark.parametrize("ours", [[1, 2.001], [1, float("nan")], [1], [[1, 2]]])
@@ -119,7 +139,7 @@ def test_paths_are_relative_to_where_they_were_typed(tmp_path, monkeypatch):
     options = command_line.parse(flags)
     assert options.python == python
     assert options.selects("peers/lookup") and not options.selects("peers/train")
-    results.write(options.out, {"seed": "1"}, [results.blank_entry("a", 0, 0, 1)])
+    result_file.write(options.out, {"seed": "1"}, [result_file.blank_entry("a", 0, 0, 1)])
     assert json.loads((tmp_path / "r.json").read_text())["benchmarks"][0]["run_name"] == "a"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my env", "r.json"]
 
@@ -178,6 +198,23 @@ def test_a_matching_torch_runs_at_once(launch):
     code, output = launch(14, "--seed=3")
     assert code == 0
     assert "/toolchain/lib/libstdc++.so.6" in output and "main.py --python" in output
+
+
+def test_libc10_is_loaded_before_torch_is_imported():
+    """Otherwise FBGEMM binds to a copy of cpuinfo that nothing fills in."""
+    program = f"""
+import ctypes, sys
+sys.path.insert(0, {str(PEERS)!r})
+import main
+assert "torch" not in sys.modules
+main._share_cpu_features()
+import torch
+torch.backends.cpu.get_cpu_capability()
+libc10 = ctypes.CDLL(torch.__path__[0] + "/lib/libc10.so")
+assert any((ctypes.c_ubyte * 16).in_dll(libc10, "cpuinfo_isa"))
+"""
+    code, output = run_python("-B", "-c", program)
+    assert code == 0, output
 
 
 def test_another_torch_or_a_gpu_gets_its_own_build(launch, tmp_path):
