@@ -25,6 +25,26 @@ at::Tensor PoolTable(const at::Tensor& table, Pooling pooling, const at::Tensor&
   return mean && weighted ? pooled / offsets.diff().clamp_min(1).unsqueeze(1) : pooled;
 }
 
+// The distinct ids of one table, and the sum of the gradients of each.
+std::pair<at::Tensor, at::Tensor> RowGradients(at::Tensor grad_output, Pooling pooling,
+                                               const at::Tensor& indices, const at::Tensor& offsets,
+                                               const at::Tensor& weights) {
+  const auto [sorted, order] = indices.sort();
+  const auto [rows, unused, counts] =
+      at::unique_consecutive(sorted, /*return_inverse=*/false, /*return_counts=*/true);
+  at::Tensor sources = order;
+  if (pooling != Pooling::kNone) {
+    const at::Tensor lengths = offsets.diff();
+    sources = at::repeat_interleave(lengths, indices.numel()).index_select(0, order);
+    if (pooling == Pooling::kMean) grad_output = grad_output / lengths.clamp_min(1).unsqueeze(1);
+  }
+  const at::Tensor sums =
+      std::get<0>(at::embedding_bag(grad_output, sources, counts.cumsum(0).sub_(counts),
+                                    /*scale_grad_by_freq=*/false, /*mode=*/0, /*sparse=*/false,
+                                    weights.defined() ? weights.index_select(0, order) : weights));
+  return {rows, sums};
+}
+
 // state = beta * state + (1 - beta) * value, for those rows. Returns their new state.
 at::Tensor Blend(const at::Tensor& state, const at::Tensor& rows, const at::Tensor& value,
                  double beta) {
@@ -66,20 +86,23 @@ at::Tensor AtenTbe::Pool(at::TensorList tables, const Inputs& inputs) const {
 // Tables that do not require grad take ATen's faster, forward-only path.
 at::Tensor AtenTbe::Lookup(const Inputs& inputs) const { return Pool(tables_, inputs); }
 
-at::Tensor AtenTbe::Direction(size_t table, const at::Tensor& rows, const at::Tensor& gradient) {
+at::Tensor AtenTbe::Change(size_t table, const at::Tensor& rows, const at::Tensor& gradient) {
   const OptimizerConfig& optimizer = config_.optimizer;
-  if (optimizer.kind == OptimizerKind::kSgd) return gradient;
+  const double rate = -optimizer.learning_rate;
+  if (optimizer.kind == OptimizerKind::kSgd) return gradient.mul_(rate);
   if (optimizer.kind == OptimizerKind::kRowwiseAdagrad) {
     const at::Tensor& sums = first_states_[table];
-    sums.index_add_(0, rows, gradient.square().mean(1));
-    return gradient.div_(sums.index_select(0, rows).sqrt_().add_(optimizer.eps).unsqueeze(1));
+    sums.index_add_(0, rows,
+                    at::linalg_vector_norm(gradient, 2, 1).square_().div_(gradient.size(1)));
+    const at::Tensor scale = sums.index_select(0, rows).sqrt_().add_(optimizer.eps);
+    return gradient.mul_(scale.reciprocal_().mul_(rate).unsqueeze(1));
   }
   at::Tensor squares = gradient.square();
   if (optimizer.kind == OptimizerKind::kPartialRowwiseAdam) squares = squares.mean(1, true);
   const at::Tensor m = Blend(first_states_[table], rows, gradient, optimizer.beta1);
   const at::Tensor v = Blend(second_states_[table], rows, squares, optimizer.beta2);
   v.div_(1 - std::pow(optimizer.beta2, steps_)).sqrt_().add_(optimizer.eps);
-  return m.div_(v.mul_(1 - std::pow(optimizer.beta1, steps_)));
+  return m.div_(v.mul_((1 - std::pow(optimizer.beta1, steps_)) / rate));
 }
 
 at::Tensor AtenTbe::Train(const Inputs& inputs, const at::Tensor& grad_output) {
@@ -92,12 +115,31 @@ at::Tensor AtenTbe::Train(const Inputs& inputs, const at::Tensor& grad_output) {
   ++steps_;
   for (size_t t = 0; t < tables_.size(); ++t) {
     const at::Tensor grad = leaves[t].grad().coalesce();
-    const at::Tensor rows = grad.indices()[0];
-    const at::Tensor direction = Direction(t, rows, grad.values().to(at::kFloat));
-    tables_[t].index_add_(0, rows, direction.to(tables_[t].dtype()),
-                          -config_.optimizer.learning_rate);
+    Update(t, grad.indices()[0], grad.values().to(at::kFloat));
   }
   return output.detach();
+}
+
+at::Tensor AtenTbe::TrainByHand(const Inputs& inputs, const at::Tensor& grad_output) {
+  at::Tensor output = Lookup(inputs);
+  ++steps_;
+  int64_t start = 0;
+  for (size_t t = 0; t < tables_.size(); ++t) {
+    const Pooling pooling = config_.tables[t].pooling;
+    const bool pooled = pooling != Pooling::kNone;
+    const int64_t extent = pooled ? tables_[t].size(1) : inputs.indices[t].numel();
+    const at::Tensor own = grad_output.narrow(pooled ? 1 : 0, start, extent).contiguous();
+    start += extent;
+    const auto [rows, gradient] =
+        RowGradients(own, pooling, inputs.indices[t], inputs.offsets[t], inputs.weights[t]);
+    Update(t, rows, gradient);
+  }
+  return output;
+}
+
+void AtenTbe::Update(size_t table, const at::Tensor& rows, const at::Tensor& gradient) {
+  // With a factor of its own, index_add_ takes twice as long.
+  tables_[table].index_add_(0, rows, Change(table, rows, gradient).to(tables_[table].dtype()));
 }
 
 }  // namespace recperf::bench

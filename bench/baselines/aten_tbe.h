@@ -28,11 +28,16 @@ class AtenTbe {
   // The output has the tables' dtype.
   at::Tensor Lookup(const Inputs& inputs) const;
   at::Tensor Train(const Inputs& inputs, const at::Tensor& grad_output);
+  // The same step as a skilled user would write it, with no autograd and no gradient for each id:
+  // the ids are sorted, and at::embedding_bag then sums the output's gradient for each distinct
+  // one.
+  at::Tensor TrainByHand(const Inputs& inputs, const at::Tensor& grad_output);
 
  private:
   at::Tensor Pool(at::TensorList tables, const Inputs& inputs) const;
-  // Updates the state of `rows`, and returns their step, to be multiplied by the learning rate.
-  at::Tensor Direction(size_t table, const at::Tensor& rows, const at::Tensor& gradient);
+  void Update(size_t table, const at::Tensor& rows, const at::Tensor& gradient);
+  // Updates the state of `rows`, and returns what to add to their weights. Overwrites `gradient`.
+  at::Tensor Change(size_t table, const at::Tensor& rows, const at::Tensor& gradient);
 
   std::vector<at::Tensor> tables_;
   TbeConfig config_;

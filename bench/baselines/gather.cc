@@ -8,9 +8,9 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 
 #include "bench/harness/memory_ceilings.h"
+#include "bench/harness/trial.h"
 #include "lib/core/cuda_stream.h"
 
 namespace recperf::bench {
@@ -79,8 +79,9 @@ void CopyEachOut(at::TensorList outputs, at::TensorList inputs) {
 }
 
 at::Tensor AddEach(at::TensorList inputs) {
-  at::Tensor sum = inputs[0].clone();
-  for (const at::Tensor& input : inputs.slice(1)) sum.add_(input);
+  if (inputs.size() == 1) return inputs[0].clone();
+  at::Tensor sum = inputs[0] + inputs[1];
+  for (const at::Tensor& input : inputs.slice(2)) sum.add_(input);
   return sum;
 }
 
@@ -103,24 +104,9 @@ void PlainCopy(at::TensorList outputs, at::TensorList inputs, int pages) {
 }
 
 int FastestPlainCopy(at::TensorList outputs, at::TensorList inputs) {
-  using Clock = std::chrono::steady_clock;
-  using namespace std::chrono_literals;
-  // As in a row, a slice lasts 1 ms and starts cold: cached stores always follow streaming ones.
+  // In this order, cached stores always follow streaming ones, and so start cold.
   constexpr std::array kWays{1, 0, 2, kCachedLoop, 8};
-  std::array<std::vector<Clock::duration>, kWays.size()> times;
-  const Clock::time_point end = Clock::now() + 100ms;
-  while (times[0].size() < 3 || Clock::now() < end) {
-    for (size_t way = 0; way < kWays.size(); ++way) {
-      const Clock::time_point start = Clock::now();
-      int calls = 0;
-      for (; calls == 0 || Clock::now() - start < 1ms; ++calls)
-        PlainCopy(outputs, inputs, kWays[way]);
-      times[way].push_back((Clock::now() - start) / calls);
-    }
-  }
-  for (auto& slices : times) std::ranges::sort(slices);
-  const auto median = [](const auto& slices) { return slices[slices.size() / 2]; };
-  return kWays[std::ranges::min_element(times, {}, median) - times.begin()];
+  return kWays[FastestWay(kWays.size(), [&](size_t i) { PlainCopy(outputs, inputs, kWays[i]); })];
 }
 
 }  // namespace recperf::bench

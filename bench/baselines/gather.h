@@ -14,7 +14,7 @@ namespace recperf::bench {
 std::vector<at::Tensor> CopyEach(at::TensorList inputs, at::Device target);
 void CopyEachOut(at::TensorList outputs, at::TensorList inputs);
 
-// A copy of the first input, then `add_` of each other one.
+// The sum of the first two inputs, then `add_` of each other one.
 at::Tensor AddEach(at::TensorList inputs);
 
 // The ceiling of a copy: BareCopy with `pages` on libtorch's threads, or one plain CUDA copy for

@@ -13,6 +13,7 @@
 #include "bench/harness/libtorch.h"
 #include "bench/harness/machine.h"
 #include "bench/harness/memory_ceilings.h"
+#include "bench/harness/tuned_baseline.h"
 #include "lib/gather/carve.h"
 #include "lib/gather/gather.h"
 #include "lib/gather/transfer.h"
@@ -123,9 +124,27 @@ void RequireMerged(const at::Tensor& merged, at::TensorList blocks) {
   Require(merged.size(1) == start, "the output has the wrong width");
 }
 
-std::unique_ptr<Row> OnItsDevice(const GatherCase& spec, std::unique_ptr<Row> row) {
+// Our ops are called past the dispatcher. Inference mode spares the baselines its autograd layer,
+// which takes a fifth of at::cat's time for small tensors.
+std::unique_ptr<Row> Tuned(std::unique_ptr<Row> row, std::vector<OtherWay> others) {
+  others.push_back({row->Info().baseline, [own = row.get()] { own->Run(Side::kBaseline, 1); }});
+  for (OtherWay& way : others) {
+    way.name += ", in inference mode";
+    way.run = [run = std::move(way.run)] {
+      const c10::InferenceMode inference;
+      run();
+    };
+  }
+  return WithTunedBaseline(std::move(row), std::move(others));
+}
+
+// Only CPU rows that allocate are tuned: a trial has no GPU clock, and given outputs leave no
+// choice.
+std::unique_ptr<Row> OnItsDevice(const GatherCase& spec, std::unique_ptr<Row> row,
+                                 std::vector<OtherWay> others = {}) {
   const int gpu = spec.target >= 0 ? spec.target : spec.sources[0];
-  if (gpu < 0) return row;
+  if (gpu < 0)
+    return spec.given_outputs ? std::move(row) : Tuned(std::move(row), std::move(others));
   const bool stays_on_gpus = std::ranges::all_of(spec.sources, [&](int source) {
     const Route route = ChooseRoute({source, spec.target}, HasPeerAccess);
     return route == Route::kLocal || route == Route::kPeer;
@@ -134,6 +153,10 @@ std::unique_ptr<Row> OnItsDevice(const GatherCase& spec, std::unique_ptr<Row> ro
   std::ranges::copy_if(spec.sources, std::back_inserter(other_gpus),
                        [gpu](int source) { return source >= 0 && source != gpu; });
   return OnGpu(std::move(row), gpu, spec.hold_stream && stays_on_gpus, other_gpus);
+}
+
+bool SameSizes(const GatherCase& spec) {
+  return std::ranges::all_of(spec.shapes, [&](auto& s) { return s.sizes == spec.shapes[0].sizes; });
 }
 
 class AllToOneSides : public Row {
@@ -171,6 +194,11 @@ class AllToOneSides : public Row {
       RequireEqual(outputs[i], inputs[i]);
       Require(!outputs[i].is_alias_of(inputs[i]), "an output aliases its input");
     }
+  }
+
+  std::vector<OtherWay> OtherWays() const {
+    if (!SameSizes(spec_)) return {};
+    return {{"stack, then unbind", [this] { at::stack(tensors_.inputs).unbind(); }}};
   }
 
   void Run(Side side, int64_t iterations) override {
@@ -233,7 +261,9 @@ std::vector<std::string> GatherDtypes() {
 }
 
 std::unique_ptr<Row> AllToOneRow(const GatherCase& spec) {
-  return OnItsDevice(spec, std::make_unique<AllToOneSides>(spec));
+  auto row = std::make_unique<AllToOneSides>(spec);
+  std::vector<OtherWay> others = row->OtherWays();
+  return OnItsDevice(spec, std::move(row), std::move(others));
 }
 
 std::unique_ptr<Row> MergeRow(const GatherCase& spec) {
@@ -267,19 +297,23 @@ std::unique_ptr<Row> MergeRow(const GatherCase& spec) {
 std::unique_ptr<Row> SumRow(const GatherCase& spec) {
   const auto t = std::make_shared<const Tensors>(spec);
   const auto sum = [t] { return SumReduceToOne(t->inputs, t->target); };
-  const auto check = [=] {
-    RequireEqual(sum(), at::stack(t->inputs).sum(0, false, t->inputs[0].scalar_type()));
+  const auto stack_and_sum = [t] {
+    return at::stack(t->inputs).sum(0, false, t->inputs[0].scalar_type());
   };
+  const auto check = [=] { RequireEqual(sum(), stack_and_sum()); };
   // A GPU has no bare read, but a copy of half the bytes is as much traffic as reading them all.
   const auto half = [](const at::Tensor& block) { return block.narrow(0, 0, block.numel() / 2); };
   const auto ceiling = [t, to = half(t->plain_outputs[0]), from = half(t->plain_inputs[0])] {
     t->on_host() ? ReadOnce(*t) : PlainCopy(to, from);
   };
   const RowInfo info{
-      .baseline = "copy, then add_ each",
+      .baseline = "add, then add_ each",
       .ceiling = t->on_host() ? "streaming read" : "a plain CUDA copy of half the bytes",
       .bytes = t->bytes};
-  return OnItsDevice(spec, MakeRow(info, check, sum, [t] { AddEach(t->inputs); }, ceiling));
+  return OnItsDevice(spec,
+                     MakeRow(
+                         info, check, sum, [t] { AddEach(t->inputs); }, ceiling),
+                     {{"stack, then sum", stack_and_sum}});
 }
 
 std::unique_ptr<Row> PermuteRow(const GatherCase& spec) {
@@ -303,9 +337,17 @@ std::unique_ptr<Row> PermuteRow(const GatherCase& spec) {
   };
   const RowInfo info{
       .baseline = "split, then at::cat", .ceiling = t->CeilingName(), .bytes = t->bytes};
-  return OnItsDevice(spec, MakeRow(
-                               info, [=] { RequireEqual(permute(), split_and_cat()); }, permute,
-                               split_and_cat, [t] { t->CopyPlainly(); }));
+  const auto select = [=, blocks = shuffled.to(input.device())] {
+    return input.view({input.size(0), blocks.numel(), -1}).index_select(1, blocks).flatten(1);
+  };
+  std::vector<OtherWay> others;
+  if (SameSizes(spec)) others.push_back({"index_select of the blocks", select});
+  const auto check = [=] {
+    RequireEqual(permute(), split_and_cat());
+    if (SameSizes(spec)) RequireEqual(permute(), select());
+  };
+  return OnItsDevice(spec, MakeRow(info, check, permute, split_and_cat, [t] { t->CopyPlainly(); }),
+                     others);
 }
 
 }  // namespace recperf::bench

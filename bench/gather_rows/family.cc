@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "bench/gather_rows/cases.h"
+#include "bench/harness/setting_text.h"
 #include "lib/core/error.h"
 
 namespace recperf::bench {
@@ -17,6 +18,18 @@ namespace {
 using Builder = std::unique_ptr<Row> (*)(const GatherCase&);
 
 constexpr int kHost = -1;
+
+// As the flags spell them.
+std::string DimensionsText(const std::vector<Shape>& shapes, std::vector<int64_t> Shape::* part,
+                           const char* if_none) {
+  std::vector<std::string> texts;
+  for (const Shape& shape : shapes) {
+    std::string text;
+    for (const int64_t n : shape.*part) text += std::format("{}{}", text.empty() ? "" : "x", n);
+    texts.push_back(text.empty() ? if_none : text);
+  }
+  return ListText(texts);
+}
 
 class GatherFamily : public Family {
  public:
@@ -45,6 +58,17 @@ class GatherFamily : public Family {
     if (!options.full) return;
     AddAllToOneSweeps();
     AddOtherSweeps();
+  }
+
+  void Describe(Description& description) override {
+    auto& workload = description.workload;
+    if (gpu_ != kHost || !sources_.empty()) workload["gpu-hold"] = hold_;
+    if (!route_.empty()) workload["sources"] = route_;
+    if (shapes_.empty()) return;
+    const std::vector<Shape> shapes = ParseShapes(shapes_, strides_);
+    workload["shapes"] = DimensionsText(shapes, &Shape::sizes, "scalar");
+    workload["strides"] = DimensionsText(shapes, &Shape::strides, "-");
+    workload["dtype"] = dtype_;
   }
 
  private:
@@ -184,7 +208,9 @@ class GatherFamily : public Family {
       if (std::ranges::count(spec.sources, source) > 0)
         throw InputError("--sources names GPU " + text + " twice");
       spec.sources.push_back(source);
+      route_ += std::format("{}{}", route_.empty() ? "" : ",", source);
     }
+    route_ += std::format(" with target {}", spec.target);
     const std::string prefix = std::format("all_to_one/gpus:{}", spec.sources.size());
     if (!shapes_.empty()) {
       spec.shapes = ParseShapes(shapes_, strides_);
@@ -202,6 +228,7 @@ class GatherFamily : public Family {
   std::vector<std::string> sources_;
   std::string target_;
   std::string hold_ = "on";
+  std::string route_;
   RowList* rows_ = nullptr;
   int gpu_ = kHost;
 };

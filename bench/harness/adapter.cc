@@ -3,7 +3,9 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <string_view>
 
 #include "bench/harness/libtorch.h"
 #include "lib/core/nvtx.h"
@@ -11,8 +13,17 @@
 namespace recperf::bench {
 namespace {
 
-// However slow a row is, its ratios rest on this many rounds.
-constexpr int64_t kLeastRounds = 3;
+// However slow a row is, its ratios rest on this many rounds. Six give a median an interval that
+// assumes nothing; a block is too dear for that many.
+constexpr int64_t kLeastRounds = 6;
+constexpr int64_t kLeastBlocks = 4;
+
+// The keys of Google Benchmark's own. It would write a counter of such a name as a second one.
+constexpr auto kFields = std::to_array<std::string_view>(
+    {"name", "family_index", "per_family_instance_index", "run_name", "run_type", "repetitions",
+     "repetition_index", "threads", "aggregate_name", "aggregate_unit", "error_occurred",
+     "error_message", "skipped", "skip_message", "iterations", "real_time", "cpu_time", "time_unit",
+     "label"});
 
 std::string LabelOf(const RowInfo& info, bool baselines) {
   std::string label;
@@ -22,6 +33,7 @@ std::string LabelOf(const RowInfo& info, bool baselines) {
   append("ours: ", info.ours);
   if (baselines) {
     append("baseline: ", info.baseline);
+    append("defaults: ", info.defaults);
     append("ceiling: ", info.ceiling);
   }
   return label;
@@ -49,6 +61,7 @@ void Adapter::Enter(const RowSpec& spec, benchmark::State& state) {
     announce_("timing " + spec.name);
     Measure(state);
     Publish(state);
+    any_measured_ = true;
   } catch (const SkipRow& reason) {
     current_->failure = std::current_exception();
     state.SkipWithMessage(reason.what());
@@ -70,7 +83,8 @@ void Adapter::Open(const RowSpec& spec) {
   // Disk reads take long to set up and are noisy: a round for each second of that costs little
   // more.
   const int64_t seconds = (std::chrono::steady_clock::now() - start) / std::chrono::seconds(1);
-  current_->least_rounds = std::max(kLeastRounds, current_->row->Info().block > 0 ? 0 : seconds);
+  current_->least_rounds =
+      current_->row->Info().block > 0 ? kLeastBlocks : std::max(kLeastRounds, seconds);
 }
 
 void Adapter::Measure(benchmark::State& state) {
@@ -85,24 +99,36 @@ void Adapter::Measure(benchmark::State& state) {
       std::max(current_->least_rounds, (state.max_iterations + slice - 1) / slice);
   const int64_t total = exact_iterations_ ? state.max_iterations : rounds * slice;
   while (state.KeepRunningBatch(total)) {
-    for (int64_t left = total; left > 0; left -= slice) {
-      const int64_t ours = std::min(left, slice);
-      for (const Side side : pairing.StartRound()) {
-        if (side == Side::kOurs) {
-          state.SetIterationTime(pairing.Run(side, ours));
-        } else {
-          state.PauseTiming();  // keeps the other sides out of cpu_time
-          try {
-            pairing.Run(side, std::max<int64_t>(1, pairing.slice(side) * ours / slice));
-          } catch (...) {
-            state.ResumeTiming();
-            throw;
-          }
-          state.ResumeTiming();
-        }
-      }
+    for (int64_t left = total; left > 0; left -= slice) RunRound(std::min(left, slice), state);
+  }
+  // An interval needs a second round, which the row's time leaves out.
+  if (pairing.rounds() == 1 && pairing.Ratio(Side::kBaseline)) {
+    for (const Side side : pairing.StartRound()) pairing.Run(side, pairing.Part(side, total));
+    pairing.RunDefaults(total);
+  }
+}
+
+void Adapter::RunRound(int64_t iterations, benchmark::State& state) {
+  Pairing& pairing = *current_->pairing;
+  // Keeps the other sides out of cpu_time.
+  const auto paused = [&state](const auto& run) {
+    state.PauseTiming();
+    try {
+      run();
+    } catch (...) {
+      state.ResumeTiming();
+      throw;
+    }
+    state.ResumeTiming();
+  };
+  for (const Side side : pairing.StartRound()) {
+    if (side == Side::kOurs) {
+      state.SetIterationTime(pairing.Run(side, iterations));
+    } else {
+      paused([&] { pairing.Run(side, pairing.Part(side, iterations)); });
     }
   }
+  paused([&] { pairing.RunDefaults(iterations); });
 }
 
 void Adapter::Publish(benchmark::State& state) {
@@ -110,12 +136,13 @@ void Adapter::Publish(benchmark::State& state) {
   state.SetLabel(LabelOf(info, options_.baselines));
   if (info.bytes > 0) state.SetBytesProcessed(info.bytes * state.iterations());
   if (info.items > 0) state.SetItemsProcessed(info.items * state.iterations());
-  if (const auto ratio = current_->pairing->Ratio(Side::kBaseline))
-    state.counters["speedup"] = *ratio;
-  if (const auto ratio = current_->pairing->Ratio(Side::kCeiling))
-    state.counters["of_ceiling"] = *ratio;
-  for (const auto& [name, value] : current_->exact) state.counters[name] = value;
-  for (const auto& [name, value] : current_->row->Report()) state.counters[name] = value;
+  for (const auto& [name, value] : current_->pairing->Ratios()) state.counters[name] = value;
+  Counters own = current_->row->Report();
+  own.insert(current_->exact.begin(), current_->exact.end());
+  for (const auto& [name, value] : own) {
+    const bool taken = state.counters.contains(name) || std::ranges::count(kFields, name) > 0;
+    state.counters[taken ? "user_" + name : name] = value;
+  }
 }
 
 }  // namespace recperf::bench

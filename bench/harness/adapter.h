@@ -23,6 +23,7 @@ class Adapter {
           std::function<void(const std::string&)> announce);
 
   bool any_failed() const { return any_failed_; }
+  bool any_measured() const { return any_measured_; }
 
  private:
   // Google Benchmark enters a row many times, so the one in use stays set up until the next starts.
@@ -38,6 +39,7 @@ class Adapter {
   void Enter(const RowSpec& spec, benchmark::State& state);
   void Open(const RowSpec& spec);
   void Measure(benchmark::State& state);
+  void RunRound(int64_t iterations, benchmark::State& state);
   void Publish(benchmark::State& state);
 
   const RowList rows_;
@@ -46,6 +48,7 @@ class Adapter {
   const std::function<void(const std::string&)> announce_;
   std::unique_ptr<Current> current_;
   bool any_failed_ = false;
+  bool any_measured_ = false;
 };
 
 }  // namespace recperf::bench

@@ -32,19 +32,21 @@ void CaptureRow(const RowSpec& spec, const CommandLine& line) {
 }  // namespace
 
 int Capture(const RowList& rows, const CommandLine& line) {
-  int exit_code = 0;
+  bool captured = false;
+  bool failed = false;
   for (const RowSpec& spec : rows) {
     try {
       CaptureRow(spec, line);
       std::cout << "captured " << spec.name << '\n';
+      captured = true;
     } catch (const SkipRow& reason) {
       std::cout << "skipped " << spec.name << ": " << reason.what() << '\n';
     } catch (const std::exception& error) {
       std::cout << "FAILED " << spec.name << ": " << MessageOf(error) << '\n';
-      exit_code = 1;
+      failed = true;
     }
   }
-  return exit_code;
+  return captured && !failed ? 0 : 1;
 }
 
 }  // namespace recperf::bench

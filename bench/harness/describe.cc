@@ -29,6 +29,7 @@ constexpr std::string_view kBuildMode = "dbg";
 std::map<std::string, std::string> ContextOf(const Options& options, bool uses_gpu) {
   return {
       {"recperf_format", "1"},
+      {"baselines_version", "2"},
       {"commit", kCommit},
       {"commit_time", kCommitTime},
       {"build_mode", std::string(kBuildMode)},
@@ -91,6 +92,7 @@ Description DescribeRun(const Options& options) {
                   context["huge_pages"]),
   };
   for (const auto& [rank, family] : Families()) family->Describe(description);
+  for (const auto& [setting, value] : description.workload) context["workload." + setting] = value;
   return description;
 }
 

@@ -54,6 +54,9 @@ struct Description {
   std::map<std::string, std::string> context;  // for result files
   std::vector<std::string> lines;              // for the console
   std::vector<std::string> warnings;
+  // The settings that change the work of a row but not its name. Results that differ in one are not
+  // compared. setting_text.h makes values of lists and of files' content.
+  std::map<std::string, std::string> workload;
 };
 
 class Family {

@@ -95,6 +95,10 @@ class GpuRow : public Row {
   }
 
   Counters Count() override { return row_->Count(); }
+  // On the host's clock, which suits the rows that have defaults here: they drain their blocks.
+  std::optional<double> TimeDefaults(int64_t iterations) override {
+    return row_->TimeDefaults(iterations);
+  }
   void Prepare(Side side, int64_t iterations) override { row_->Prepare(side, iterations); }
   void Run(Side side, int64_t iterations) override { row_->Run(side, iterations); }
 

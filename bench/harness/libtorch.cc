@@ -2,12 +2,15 @@
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/util/ScopeExit.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
 #include <torch/version.h>
 
 #include <format>
 #include <thread>
 
+#include "lib/core/huge_pages.h"
 #include "lib/core/nvtx.h"
 
 namespace recperf::bench {
@@ -28,7 +31,28 @@ class AllocationCounter : public c10::MemoryReportingInfoBase {
   int64_t count_ = 0;
 };
 
+class HugePageAllocator : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    c10::DataPtr data = c10::GetDefaultCPUAllocator()->allocate(bytes);
+    if (bytes >= kHugePageBytes) AdviseHugePages(data.get(), static_cast<int64_t>(bytes));
+    return data;
+  }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+};
+
 }  // namespace
+
+void AllocatingHugePages(const std::function<void()>& work) {
+  // Storages keep a pointer to their allocator.
+  static HugePageAllocator allocator;
+  const auto restore =
+      c10::make_scope_exit([before = c10::GetCPUAllocator()] { c10::SetCPUAllocator(before); });
+  c10::SetCPUAllocator(&allocator);
+  work();
+}
 
 int64_t CountTensorAllocations(const std::function<void()>& work) {
   // The allocator logs a warning when a block from before the count is freed during it.

@@ -11,6 +11,10 @@ namespace recperf::bench {
 // Tensor storages that `work` allocates on the calling thread.
 int64_t CountTensorAllocations(const std::function<void()>& work);
 
+// Runs `work` as THP_MEM_ALLOC_ENABLE=1 would: libtorch's CPU allocations of 2 MiB or more ask for
+// huge pages. libtorch reads that variable only once. REQUIRES: no other thread allocates tensors.
+void AllocatingHugePages(const std::function<void()>& work);
+
 // Sets the number of libtorch's threads and seeds its generator.
 void ConfigureLibtorch(int64_t threads, uint64_t seed);
 

@@ -1,11 +1,8 @@
 // The main function of every benchmark binary.
 
 #include <benchmark/benchmark.h>
-#include <unistd.h>
 
-#include <cstring>
 #include <format>
-#include <fstream>
 #include <iostream>
 #include <optional>
 
@@ -14,7 +11,7 @@
 #include "bench/harness/command_line.h"
 #include "bench/harness/describe.h"
 #include "bench/harness/libtorch.h"
-#include "bench/harness/scratch.h"
+#include "bench/harness/result_draft.h"
 #include "bench/harness/serve.h"
 #include "bench/harness/table.h"
 #include "bench/harness/usage.h"
@@ -22,39 +19,6 @@
 
 namespace recperf::bench {
 namespace {
-
-namespace fs = std::filesystem;
-
-// Results replace an earlier file only once they are whole.
-class ResultFile {
- public:
-  explicit ResultFile(const fs::path& path) : path_(path) {
-    if (fs::is_directory(path)) throw InputError(path.string() + " is a folder, not a file name");
-    if (fs::exists(path) && !fs::is_regular_file(path)) return;  // such as /dev/stdout
-    path_ = fs::weakly_canonical(path);
-    partial_.emplace(std::format("{}.{}.partial", path_.string(), getpid()));
-    if (!std::ofstream(partial_->path())) {
-      throw InputError(std::format("cannot write {}: {}", path.string(), std::strerror(errno)));
-    }
-  }
-
-  const fs::path& write_to() const { return partial_ ? partial_->path() : path_; }
-
-  void Finish() {
-    if (!partial_) return;
-    // Google Benchmark ignores write errors, and its files all end with a line break.
-    std::ifstream written(partial_->path());
-    if (written.seekg(-1, std::ios::end).get() != '\n' ||
-        fs::space(partial_->path()).available == 0) {
-      throw IoError("could not write all of " + path_.string() + "; is the disk full?");
-    }
-    fs::rename(partial_->path(), path_);
-  }
-
- private:
-  fs::path path_;
-  std::optional<ScopedPath> partial_;
-};
 
 void InitializeGoogleBenchmark(std::vector<std::string>& args) {
   std::vector<char*> pointers;
@@ -90,12 +54,11 @@ int Main(CommandLine line) {
     Conclude(std::cout);
     return 0;
   }
-  std::optional<ResultFile> results;
+  std::optional<ResultDraft> results;
   if (!line.out.empty() && !line.list_only) {
     if (line.capture_seconds > 0)
       throw InputError("--capture writes no results; drop --benchmark_out");
-    line.benchmark_args.push_back("--benchmark_out=" +
-                                  results.emplace(line.out).write_to().string());
+    line.benchmark_args.push_back("--benchmark_out=" + results.emplace(line.out).path().string());
   }
   InitializeGoogleBenchmark(line.benchmark_args);
   if (!line.list_only) Introduce(line.options);
@@ -109,7 +72,10 @@ int Main(CommandLine line) {
   benchmark::Shutdown();
   if (!line.list_only) Conclude(line.console ? std::cout : std::cerr);
   if (results) results->Finish();
-  return adapter.any_failed() ? 1 : 0;
+  if (adapter.any_failed()) return 1;
+  if (line.list_only || adapter.any_measured()) return 0;
+  std::cerr << "error: nothing was measured: every row was skipped\n";
+  return 1;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "lib/core/nvtx.h"
 
@@ -59,15 +58,42 @@ double Pairing::Run(Side side, int64_t iterations) {
   return seconds;
 }
 
-std::optional<double> Pairing::Ratio(Side side) const {
+void Pairing::RunDefaults(int64_t ours) {
+  if (slice(Side::kBaseline) == 0) return;
+  // The defaults are no faster than the baseline, so its slice is long enough for them.
+  const int64_t iterations = Part(Side::kBaseline, ours);
+  if (const std::optional<double> seconds = row_.TimeDefaults(iterations)) {
+    seconds_[kDefaults].push_back(*seconds / static_cast<double>(iterations));
+  }
+}
+
+std::optional<stats::Ratio> Pairing::RatioOf(size_t index) const {
   const std::vector<double>& ours = seconds_[Index(Side::kOurs)];
-  std::vector<double> theirs = seconds_[Index(side)];
+  const std::vector<double>& theirs = seconds_[index];
   if (ours.empty() || theirs.size() != ours.size()) return std::nullopt;
-  if (in_blocks_)
-    return std::reduce(theirs.begin(), theirs.end()) / std::reduce(ours.begin(), ours.end());
-  std::ranges::transform(theirs, ours, theirs.begin(), std::divides<>());
-  std::ranges::sort(theirs);
-  return (theirs[(theirs.size() - 1) / 2] + theirs[theirs.size() / 2]) / 2;
+  return (in_blocks_ ? stats::RatioOfTotals : stats::MedianRatio)(theirs, ours);
+}
+
+std::optional<double> Pairing::Ratio(Side side) const {
+  const std::optional<stats::Ratio> ratio = RatioOf(Index(side));
+  return ratio ? std::optional(ratio->estimate) : std::nullopt;
+}
+
+Counters Pairing::Ratios() const {
+  Counters counters;
+  if (const auto share = Ratio(Side::kCeiling)) counters["of_ceiling"] = *share;
+  const std::optional<stats::Ratio> tuned = RatioOf(Index(Side::kBaseline));
+  if (!tuned) return counters;
+  const stats::Ratio untuned = RatioOf(kDefaults).value_or(*tuned);
+  if (!row_.Info().defaults.empty()) counters["speedup_over_defaults"] = untuned.estimate;
+  // A short trial can choose wrongly, and that must not flatter us.
+  const stats::Ratio& speedup = untuned.estimate < tuned->estimate ? untuned : *tuned;
+  counters["speedup"] = speedup.estimate;
+  if (speedup.interval) {
+    counters["speedup_low"] = speedup.interval->low;
+    counters["speedup_high"] = speedup.interval->high;
+  }
+  return counters;
 }
 
 }  // namespace recperf::bench

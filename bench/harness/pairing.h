@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "bench/harness/row.h"
+#include "tools/stats/paired_ratio.h"
 
 namespace recperf::bench {
 
@@ -30,6 +32,10 @@ class Pairing {
   Pairing(Row& row, std::vector<Side> sides, uint64_t seed);
 
   int64_t slice(Side side) const { return slices_[Index(side)]; }
+  // That side's iterations in a round in which our side runs `ours`, which may be short of a slice.
+  int64_t Part(Side side, int64_t ours) const {
+    return std::max<int64_t>(1, slice(side) * ours / slice(Side::kOurs));
+  }
 
   // The sides in a fresh random order. A round is one Run for each of them.
   const std::vector<Side>& StartRound();
@@ -40,17 +46,29 @@ class Pairing {
   // ratio of the totals for a row with background work.
   std::optional<double> Ratio(Side side) const;
 
+  // Ends a round in which our side ran `ours` iterations with the row's untuned baseline, if that
+  // is another than its baseline.
+  void RunDefaults(int64_t ours);
+
+  // `speedup` with its interval, `speedup_over_defaults` and `of_ceiling`, as far as the row has
+  // those sides.
+  Counters Ratios() const;
+
+  int64_t rounds() const { return std::ssize(seconds_[Index(Side::kOurs)]); }
   void ForgetRounds() { seconds_ = {}; }
 
  private:
+  static constexpr size_t kDefaults = 3;
   static size_t Index(Side side) { return static_cast<size_t>(side); }
+
+  std::optional<stats::Ratio> RatioOf(size_t index) const;
 
   Row& row_;
   bool in_blocks_;
   std::vector<Side> sides_;
   std::mt19937_64 random_;
-  std::array<int64_t, 3> slices_{};
-  std::array<std::vector<double>, 3> seconds_;  // per iteration, one entry a round
+  std::array<int64_t, 4> slices_{};
+  std::array<std::vector<double>, 4> seconds_;  // per iteration, one entry a round
 };
 
 }  // namespace recperf::bench

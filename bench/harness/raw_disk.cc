@@ -5,20 +5,22 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
+#include <atomic>
 #include <cstring>
 #include <format>
 #include <future>
-#include <initializer_list>
+#include <thread>
 #include <utility>
 #include <vector>
 
+#include "bench/harness/trial.h"
 #include "lib/core/error.h"
 
 namespace recperf::bench {
 namespace {
 
 constexpr int kDeepestQueue = 256;
+constexpr unsigned kMostRings = 16;
 constexpr int64_t kWriteBytes = 4 << 20;
 constexpr int64_t kPage = 4096;
 constexpr int64_t kLargestMerge = 128 << 10;
@@ -35,19 +37,21 @@ void CheckTransfer(int64_t result, int64_t wanted) {
 
 int64_t OrErrno(ssize_t result) { return result < 0 ? -errno : result; }
 
-// The choice with the shortest of several trials. They take turns, because disks have moods.
 template <class Choice, class Trial>
-Choice Fastest(std::initializer_list<Choice> choices, const Trial& trial) {
-  auto best = std::pair(std::chrono::steady_clock::duration::max(), *choices.begin());
-  for (int round = 0; round < 4; ++round) {
-    for (const Choice choice : choices) {
-      const auto start = std::chrono::steady_clock::now();
-      trial(choice);
-      best = std::min(best, std::pair(std::chrono::steady_clock::now() - start, choice));
-    }
-  }
-  return best.second;
+Choice Fastest(const std::vector<Choice>& choices, const Trial& trial) {
+  return choices[FastestWay(choices.size(), [&](size_t way) { trial(choices[way]); })];
 }
+
+// Runs work(0) on this thread, and the others on threads of their own.
+template <class Work>
+void OnThreads(int threads, const Work& work) {
+  std::vector<std::future<void>> others;
+  for (int t = 1; t < threads; ++t) others.push_back(std::async(std::launch::async, work, t));
+  work(0);
+  for (std::future<void>& other : others) other.get();
+}
+
+std::string Threads(int count) { return std::format("{} thread{}", count, count == 1 ? "" : "s"); }
 
 }  // namespace
 
@@ -55,15 +59,11 @@ RawDisk::RawDisk(const std::filesystem::path& folder, int64_t file_bytes, int64_
     : file_bytes_(RoundUp(file_bytes, kWriteBytes)),
       read_bytes_(RoundUp(read_bytes, 512)),
       buffer_(kWriteBytes + kDeepestQueue * (RoundUp(read_bytes, kPage) + kLargestMerge)),
-      ring_(std::make_unique<io_uring>()),
       random_(file_bytes) {
   // Some disks compress, or skip zeros.
   std::generate_n(reinterpret_cast<uint64_t*>(buffer_.data()), kWriteBytes / 8, std::ref(random_));
+  OpenRings();
   Open(folder);
-  if (io_uring_queue_init(kDeepestQueue, ring_.get(), IORING_SETUP_COOP_TASKRUN) != 0 &&
-      io_uring_queue_init(kDeepestQueue, ring_.get(), 0) != 0) {
-    ring_.reset();
-  }
   try {
     WriteSequential(file_bytes_);
     fsync(file_);
@@ -71,17 +71,30 @@ RawDisk::RawDisk(const std::filesystem::path& folder, int64_t file_bytes, int64_
       sector_bytes_ = kPage;
       read_bytes_ = RoundUp(read_bytes_, kPage);
     }
-    ChooseDepth();
+    ChooseQueues();
   } catch (...) {
-    if (ring_) io_uring_queue_exit(ring_.get());
     close(file_);
     throw;
   }
 }
 
-RawDisk::~RawDisk() {
-  if (ring_) io_uring_queue_exit(ring_.get());
-  close(file_);
+RawDisk::~RawDisk() { close(file_); }
+
+void RawDisk::CloseRing::operator()(io_uring* ring) const {
+  io_uring_queue_exit(ring);
+  delete ring;
+}
+
+// More threads than CPUs can gain, where submitting a request blocks.
+void RawDisk::OpenRings() {
+  while (rings_.size() < std::min(2 * std::thread::hardware_concurrency(), kMostRings)) {
+    auto ring = std::make_unique<io_uring>();
+    if (io_uring_queue_init(kDeepestQueue, ring.get(), IORING_SETUP_COOP_TASKRUN) != 0 &&
+        io_uring_queue_init(kDeepestQueue, ring.get(), 0) != 0) {
+      return;
+    }
+    rings_.emplace_back(ring.release());
+  }
 }
 
 void RawDisk::Open(const std::filesystem::path& folder) {
@@ -92,29 +105,51 @@ void RawDisk::Open(const std::filesystem::path& folder) {
   direct_ = fcntl(file_, F_SETFL, O_DIRECT) == 0;
 }
 
-void RawDisk::ChooseDepth() {
-  constexpr int64_t kTrialReads = 2048;
-  depth_ = Fastest({8, 32, 64, 128, kDeepestQueue},
-                   [this](int depth) { Read(Draw(kTrialReads, read_bytes_, 0), depth); });
+void RawDisk::ChooseQueues() {
+  constexpr int64_t kTrialReads = 4096;
+  std::vector<Queues> choices{{.threads = 8}, {.threads = 32}, {.threads = 128}};
+  for (int threads = 1; threads <= std::ssize(rings_); threads *= 2) {
+    for (const int depth : {8, 32, 128, kDeepestQueue}) choices.push_back({threads, depth});
+  }
+  queues_ = Fastest(choices, [this](Queues way) { Read(Draw(kTrialReads, read_bytes_, 0), way); });
 }
 
 void RawDisk::ChooseGap(int64_t count) {
-  gap_ = Fastest({0, 8 << 10, 16 << 10, 32 << 10},
-                 [&](int gap) { Read(Draw(count, read_bytes_, gap), depth_); });
+  gap_ = Fastest<int>({0, 8 << 10, 16 << 10, 32 << 10},
+                      [&](int gap) { Read(Draw(count, read_bytes_, gap), queues_); });
+}
+
+void RawDisk::ChooseWriters(int64_t bytes) {
+  constexpr int64_t kMostTrialBytes = 16 * kWriteBytes;
+  writers_ = Fastest<int>({1, 2, 4, 8, 16},
+                          [&](int threads) { Write(std::min(bytes, kMostTrialBytes), threads); });
 }
 
 std::string RawDisk::ReadMethod() const {
-  return std::format("{} B, {}, queue depth {}{}", read_bytes_, ring_ ? "io_uring" : "threads",
-                     depth_, gap_ > 0 ? std::format(", merged within {} KiB", gap_ >> 10) : "");
+  const std::string threads = Threads(queues_.threads);
+  return std::format("{} B, {}{}", read_bytes_,
+                     queues_.depth > 1
+                         ? std::format("io_uring, {} at queue depth {}", threads, queues_.depth)
+                         : threads,
+                     gap_ > 0 ? std::format(", merged within {} KiB", gap_ >> 10) : "");
 }
 
-void RawDisk::WriteSequential(int64_t bytes) {
-  for (int64_t left = RoundUp(bytes, kPage); left > 0;) {
-    const int64_t size = std::min({left, kWriteBytes, file_bytes_ - write_at_});
-    CheckTransfer(OrErrno(pwrite(file_, buffer_.data(), size, write_at_)), size);
-    write_at_ = (write_at_ + size) % file_bytes_;
-    left -= size;
+std::string RawDisk::WriteMethod() const { return Threads(writers_); }
+
+void RawDisk::Write(int64_t bytes, int threads) {
+  const int64_t largest = std::min(RoundUp(bytes / threads + 1, kPage), kWriteBytes);
+  std::vector<Request> pieces;
+  for (int64_t left = RoundUp(bytes, kPage); left > 0; left -= pieces.back().bytes) {
+    pieces.push_back({write_at_, std::min({left, largest, file_bytes_ - write_at_})});
+    write_at_ = (write_at_ + pieces.back().bytes) % file_bytes_;
   }
+  std::atomic<size_t> next = 0;
+  OnThreads(threads, [&](int /*thread*/) {
+    for (size_t i = next++; i < pieces.size(); i = next++) {
+      const auto [offset, size] = pieces[i];
+      CheckTransfer(OrErrno(pwrite(file_, buffer_.data(), size, offset)), size);
+    }
+  });
 }
 
 void RawDisk::ReadRequests(int64_t count, int64_t bytes) {
@@ -124,7 +159,7 @@ void RawDisk::ReadRequests(int64_t count, int64_t bytes) {
   std::vector<Request> requests = Draw(count, size, /*gap=*/0);
   // Or the system would merge those that happen to touch.
   std::ranges::shuffle(requests, random_);
-  Read(requests, depth_);
+  Read(requests, queues_);
 }
 
 std::vector<RawDisk::Request> RawDisk::Draw(int64_t count, int64_t bytes, int64_t gap) {
@@ -150,46 +185,39 @@ std::byte* RawDisk::ReadBuffer(int64_t reader, int64_t bytes) const {
   return buffer_.data() + kWriteBytes + reader * RoundUp(bytes, kPage);
 }
 
-void RawDisk::Read(const std::vector<Request>& requests, int depth) {
-  ring_ ? ReadWithRing(requests, depth) : ReadWithThreads(requests, depth);
+void RawDisk::Read(std::span<const Request> requests, Queues queues) {
+  OnThreads(queues.threads, [&](int thread) {
+    const size_t first = requests.size() * thread / queues.threads;
+    const auto share =
+        requests.first(requests.size() * (thread + 1) / queues.threads).subspan(first);
+    if (queues.depth > 1) return ReadWithRing(rings_[thread].get(), share, queues.depth);
+    for (const auto [offset, bytes] : share) {
+      CheckTransfer(OrErrno(pread(file_, ReadBuffer(thread, bytes), bytes, offset)), bytes);
+    }
+  });
 }
 
-void RawDisk::ReadWithRing(const std::vector<Request>& requests, int depth) {
+void RawDisk::ReadWithRing(io_uring* ring, std::span<const Request> requests, int depth) {
   const int64_t count = std::ssize(requests);
   int64_t queued = 0;
   std::pair<int64_t, int64_t> failure;  // what a read returned, and what it should have
   for (int64_t done = 0; done < count;) {
     for (; queued < count && queued - done < depth; ++queued) {
       const auto [offset, bytes] = requests[queued];
-      io_uring_sqe* entry = io_uring_get_sqe(ring_.get());
+      io_uring_sqe* entry = io_uring_get_sqe(ring);
       io_uring_prep_read(entry, file_, ReadBuffer(queued % depth, bytes), bytes, offset);
       io_uring_sqe_set_data64(entry, bytes);
     }
     // Reaping a quarter of the queue at once saves system calls and leaves the disk busy.
-    const int status =
-        io_uring_submit_and_wait(ring_.get(), std::min<int64_t>(queued - done, depth / 4));
+    const int status = io_uring_submit_and_wait(ring, std::min<int64_t>(queued - done, depth / 4));
     if (status < 0 && status != -EINTR) CheckTransfer(status, 0);
-    for (io_uring_cqe* event = nullptr; io_uring_peek_cqe(ring_.get(), &event) == 0; ++done) {
+    for (io_uring_cqe* event = nullptr; io_uring_peek_cqe(ring, &event) == 0; ++done) {
       if (std::cmp_not_equal(event->res, event->user_data))
         failure = {event->res, event->user_data};
-      io_uring_cqe_seen(ring_.get(), event);
+      io_uring_cqe_seen(ring, event);
     }
   }
   CheckTransfer(failure.first, failure.second);
-}
-
-void RawDisk::ReadWithThreads(const std::vector<Request>& requests, int depth) {
-  std::vector<std::future<void>> readers;
-  readers.reserve(depth);
-  for (int t = 0; t < depth; ++t) {
-    readers.push_back(std::async(std::launch::async, [&, t] {
-      for (size_t i = t; i < requests.size(); i += depth) {
-        const auto [offset, bytes] = requests[i];
-        CheckTransfer(OrErrno(pread(file_, ReadBuffer(t, bytes), bytes, offset)), bytes);
-      }
-    }));
-  }
-  for (std::future<void>& reader : readers) reader.get();
 }
 
 }  // namespace recperf::bench

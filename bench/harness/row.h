@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -33,6 +34,8 @@ struct RowInfo {
   // Above 0 for a row with background work. Its sides then alternate blocks of this many
   // iterations, each of which Run drains, and its ratios are those of the totals.
   int64_t block = 0;
+  // If the baseline is tuned by a trial: what it is without that. See Row::TimeDefaults.
+  std::string defaults;
 };
 
 // Thrown by a set-up when the machine lacks what the row needs. The row is skipped, not failed.
@@ -60,6 +63,10 @@ class Row {
   // Calls Run and returns its seconds. A row with a clock of its own, such as a GPU's, overrides
   // it.
   virtual double Time(Side side, int64_t iterations);
+
+  // For a row with `defaults`: prepares and times a slice of its baseline as it comes, untuned.
+  // Returns nothing if tuning changed nothing.
+  virtual std::optional<double> TimeDefaults(int64_t /*iterations*/) { return std::nullopt; }
 
   // Counters that are exact for a seed. By default `allocs` and `launches` of one iteration.
   virtual Counters Count();

@@ -9,8 +9,8 @@
 #include <csignal>
 #include <cstring>
 #include <format>
+#include <map>
 #include <mutex>
-#include <set>
 #include <thread>
 
 #include "lib/core/error.h"
@@ -35,9 +35,9 @@ class Cleaner {
     return *kInstance;
   }
 
-  void Watch(const fs::path& path) {
+  void Watch(const fs::path& path, std::function<void()> salvage) {
     const std::scoped_lock lock(mutex_);
-    paths_.insert(path);
+    paths_[path] = std::move(salvage);
   }
 
   void Remove(const fs::path& path) {
@@ -67,7 +67,11 @@ class Cleaner {
   void AwaitSignal() {
     while (sem_wait(&signalled) != 0) continue;
     mutex_.lock();  // for good: no new path may appear
-    for (const fs::path& path : paths_) {
+    // First, since a row that loses its files fails.
+    for (const auto& [path, salvage] : paths_) {
+      if (salvage) salvage();
+    }
+    for (const auto& [path, salvage] : paths_) {
       // Other threads are still writing. Under another name, they can add no more files.
       fs::path doomed = path;
       doomed += "-removing";
@@ -81,7 +85,7 @@ class Cleaner {
   }
 
   std::mutex mutex_;
-  std::set<fs::path> paths_;
+  std::map<fs::path, std::function<void()>> paths_;
 };
 
 void RemoveAbandoned(const fs::path& parent) {
@@ -111,7 +115,9 @@ fs::path MakeFolder(const fs::path& parent) {
 
 }  // namespace
 
-ScopedPath::ScopedPath(fs::path path) : path_(std::move(path)) { Cleaner::Instance().Watch(path_); }
+ScopedPath::ScopedPath(fs::path path, std::function<void()> salvage) : path_(std::move(path)) {
+  Cleaner::Instance().Watch(path_, std::move(salvage));
+}
 
 ScopedPath::~ScopedPath() { Cleaner::Instance().Remove(path_); }
 

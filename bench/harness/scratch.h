@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 
 namespace recperf::bench {
 
@@ -10,7 +11,8 @@ namespace recperf::bench {
 // the program dies of that signal.
 class ScopedPath {
  public:
-  explicit ScopedPath(std::filesystem::path path);
+  // After a signal, another thread calls `salvage` before any path is removed. It must not throw.
+  explicit ScopedPath(std::filesystem::path path, std::function<void()> salvage = {});
   ~ScopedPath();
 
   ScopedPath(const ScopedPath&) = delete;

@@ -34,6 +34,13 @@ std::optional<double> CounterOf(const Run& run, const char* name) {
   return found->second.value;
 }
 
+std::string IntervalOf(const Run& run) {
+  const auto low = CounterOf(run, "speedup_low");
+  const auto high = CounterOf(run, "speedup_high");
+  if (!low || !high || run.run_type == Run::RT_Aggregate) return "-";
+  return std::format("{:.2f} to {:.2f}", *low, *high);
+}
+
 // The baseline's name, from a label of the form "ours: A; baseline: B; ceiling: C".
 std::string BaselineOf(const std::string& label) {
   constexpr std::string_view kMark = "baseline: ";
@@ -104,9 +111,9 @@ void Table::ReportRuns(const std::vector<Run>& runs) {
     const std::string& name = run.run_name.function_name;
     if (FamilyOf(name) != family_) {
       family_ = FamilyOf(name);
-      out << std::format("\n{:<{}} {:>9} {:>11} {:>8} {:>8}  {}\n", family_,
-                         count_width + 1 + name_width_, "time", "throughput", "speedup", "ceiling",
-                         "baseline");
+      out << std::format("\n{:<{}} {:>9} {:>11} {:>8} {:>13} {:>8}  {}\n", family_,
+                         count_width + 1 + name_width_, "time", "throughput", "speedup",
+                         "95% interval", "ceiling", "baseline");
     }
     finished_.insert(name);
     const bool aggregate = run.run_type == Run::RT_Aggregate;
@@ -124,19 +131,19 @@ std::string Table::Line(const Run& run) {
   if (run.skipped == benchmark::internal::SkippedWithMessage) return "skipped: " + run.skip_message;
   const bool aggregate = run.run_type == Run::RT_Aggregate;
   if (aggregate && run.aggregate_unit == benchmark::kPercentage) {
-    return std::format("{:>8.1f}% {:>29}  ({})", 100 * run.real_accumulated_time, "",
+    return std::format("{:>8.1f}% {:>43}  ({})", 100 * run.real_accumulated_time, "",
                        run.aggregate_name);
   }
   const auto bytes = CounterOf(run, "bytes_per_second");
   const auto items = CounterOf(run, "items_per_second");
   const auto speedup = CounterOf(run, "speedup");
   const auto share = CounterOf(run, "of_ceiling");
-  return std::format("{:>9} {:>11} {:>8} {:>8}  {}",
+  return std::format("{:>9} {:>11} {:>8} {:>13} {:>8}  {}",
                      FormatSeconds(run.real_accumulated_time / static_cast<double>(run.iterations)),
                      bytes   ? FormatRate(*bytes, "B")
                      : items ? FormatRate(*items, "")
                              : "-",
-                     speedup ? std::format("{:.2f}x", *speedup) : "-",
+                     speedup ? std::format("{:.2f}x", *speedup) : "-", IntervalOf(run),
                      share ? std::format("{:.0f}%", 100 * *share) : "-",
                      aggregate ? "(" + run.aggregate_name + ")" : BaselineOf(run.report_label));
 }

@@ -9,11 +9,13 @@
 
 #include "bench/baselines/aten_tbe.h"
 #include "bench/harness/gpu_row.h"
+#include "bench/harness/libtorch.h"
 #include "bench/harness/machine.h"
 #include "bench/harness/memory_ceilings.h"
 #include "bench/tbe_rows/feed.h"
 #include "bench/tbe_rows/rows.h"
 #include "bench/tbe_rows/ssd_plan.h"
+#include "bench/tbe_rows/trainer.h"
 #include "lib/core/huge_pages.h"
 #include "lib/tbe/dense_tbe.h"
 
@@ -48,7 +50,7 @@ class DenseSides : public Row {
     std::vector<at::Tensor> copies;
     for (int64_t t = 0; t < std::ssize(model.config.tables); ++t) {
       tables_.push_back(ours_.table(t));
-      if (baselines) copies.push_back(tables_.back().clone());
+      if (baselines) OnOurPages([&] { copies.push_back(tables_.back().clone()); });
       const TableConfig& table = model.config.tables[t];
       const int64_t state_bytes = WideStates(model.config.optimizer.kind) * table.dim * 4;
       if (baselines && train_ && !on_gpu_ && state_bytes > 0) {
@@ -57,14 +59,15 @@ class DenseSides : public Row {
         std::memset(state->data(), 0, table.rows * state_bytes);
       }
     }
-    if (baselines) baseline_.emplace(std::move(copies), model.config);
+    if (baselines) OnOurPages([&] { baseline_.emplace(std::move(copies), model.config); });
   }
 
   RowInfo Info() const override {
+    const char* pages = huge_pages_ ? "huge" : "default";
     RowInfo info{
-        .ours = std::format("{}, tables on {} pages", model_.ids, huge_pages_ ? "huge" : "default"),
-        .baseline = train_ ? "the same step in ATen (sparse gradients, default pages)"
-                           : "at::embedding_bag (default pages)",
+        .ours = std::format("{}, tables on {} pages", model_.ids, pages),
+        .baseline = train_ ? std::format("the same step in ATen (no autograd, {} pages)", pages)
+                           : std::format("at::embedding_bag ({} pages)", pages),
         .ceiling = train_ ? "a bare prefetched read, then a read and write, of those rows"
                           : "a bare prefetched read of those rows",
         .bytes = model_.lookup_bytes * (train_ ? 3 : 1),
@@ -74,6 +77,8 @@ class DenseSides : public Row {
       info.ours = model_.ids;
       info.baseline = info.baseline.substr(0, info.baseline.find(" ("));
       info.ceiling.clear();
+    } else if (train_) {
+      info.defaults = "autograd with sparse gradients";
     }
     return info;
   }
@@ -85,12 +90,14 @@ class DenseSides : public Row {
     std::vector<at::Tensor> ids;
     std::vector<at::Tensor> positions;
     std::vector<at::Tensor> rows;
+    std::vector<at::Tensor> rows_by_hand;
     for (size_t t = 0; t < tables_.size(); ++t) {
       const auto [unique, inverse] =
           at::_unique(batch.table_indices[t], true, /*return_inverse=*/true);
       ids.push_back(unique);
       positions.push_back(inverse);
       rows.push_back(tables_[t].index_select(0, unique).to(at::kFloat));
+      if (train_ && baseline_) rows_by_hand.push_back(rows.back().clone());
     }
     AtenTbe reference(rows, model_.config);
     const AtenTbe::Inputs inputs{positions, batch.table_offsets, batch.table_weights};
@@ -99,6 +106,10 @@ class DenseSides : public Row {
     RequireClose(RunOurs(batch), expected, "pooled embeddings");
     for (size_t t = 0; t < tables_.size(); ++t)
       RequireClose(tables_[t].index_select(0, ids[t]), rows[t], "weights");
+    if (rows_by_hand.empty()) return;
+    AtenTbe(rows_by_hand, model_.config).TrainByHand(inputs, batch.grad_output);
+    for (size_t t = 0; t < tables_.size(); ++t)
+      RequireClose(rows_by_hand[t], rows[t], "the baseline's weights");
   }
 
   // All sides draw from one stream, so none finds rows that another has just fetched.
@@ -110,7 +121,6 @@ class DenseSides : public Row {
   void Run(Side side, int64_t iterations) override {
     for (int64_t i = 0; i < iterations; ++i) {
       const TensorBatch& batch = feed_.batches().at(next_++);
-      const AtenTbe::Inputs inputs{batch.table_indices, batch.table_offsets, batch.table_weights};
       if (side == Side::kOurs) {
         RunOurs(batch);
       } else if (side == Side::kCeiling) {
@@ -118,12 +128,29 @@ class DenseSides : public Row {
         TouchRows(batch, /*write=*/false);
         if (train_) TouchRows(batch, /*write=*/true);
       } else if (baseline_) {
-        train_ ? baseline_->Train(inputs, batch.grad_output) : baseline_->Lookup(inputs);
+        train_ ? baseline_->TrainByHand(ByTable(batch), batch.grad_output)
+               : baseline_->Lookup(ByTable(batch));
       }
     }
   }
 
+  std::optional<double> TimeDefaults(int64_t iterations) override {
+    if (!train_ || on_gpu_) return std::nullopt;
+    const std::vector<TensorBatch>& batches = feed_.Draw(iterations);
+    return SecondsOf([&] {
+      for (const TensorBatch& batch : batches) baseline_->Train(ByTable(batch), batch.grad_output);
+    });
+  }
+
  private:
+  static AtenTbe::Inputs ByTable(const TensorBatch& batch) {
+    return {batch.table_indices, batch.table_offsets, batch.table_weights};
+  }
+
+  void OnOurPages(const std::function<void()>& allocate) const {
+    huge_pages_ ? AllocatingHugePages(allocate) : allocate();
+  }
+
   at::Tensor RunOurs(const TensorBatch& batch) {
     at::Tensor output = ours_.Forward(batch.indices, batch.offsets, batch.sample_weights);
     if (train_) ours_.Backward(batch.grad_output);

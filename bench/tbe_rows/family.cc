@@ -15,6 +15,7 @@
 #include "bench/tbe_rows/row_list.h"
 #include "bench/tbe_rows/user_model.h"
 #include "bench/tbe_rows/user_plans.h"
+#include "bench/tbe_rows/workload_record.h"
 #include "lib/core/error.h"
 
 namespace recperf::bench {
@@ -75,6 +76,7 @@ class TbeFamily : public Family {
     description.context["disk"] = disk.device;
     description.context["direct_io"] = io.direct_io ? "on" : "off";
     description.context["io_uring"] = io.io_uring ? "on" : "off";
+    description.workload.insert(workload_.begin(), workload_.end());
     std::vector<std::string>& lines = description.lines;
     lines.push_back(std::format("disk    {} on {}, {} GiB free, in {}", disk.file_system,
                                 disk.device, fs::space(folder).available >> 30, folder.string()));
@@ -121,6 +123,7 @@ class TbeFamily : public Family {
   ModelSpec Scaled(const ModelSpec& full, double otherwise) {
     ModelSpec spec = ScaledDown(full, plans_.scale().value_or(otherwise));
     scale_ = spec.scale;
+    workload_ = WorkloadOf(full, scale_, plans_.Plan());
     return spec;
   }
 
@@ -132,6 +135,7 @@ class TbeFamily : public Family {
     adder.AddDense("train/" + name, spec, DenseJob::kTrain);
     const std::vector<double> shares =
         plans_.CacheShares(BuildModel(full), {SsdPlan().cache_share});
+    if (shares.size() == 1) workload_["cache-share"] = std::format("{:.6g}", shares[0]);
     for (const SsdPlan& plan : Crossed(plans_.Plan(), stores, shares)) {
       adder.AddStep(name, spec, plan, shares.size() > 1 ? CacheSuffix(plan) : "");
     }
@@ -167,6 +171,7 @@ class TbeFamily : public Family {
   std::optional<Fills> fills_;
   std::optional<ModelReport> report_;
   double scale_ = 1;
+  std::map<std::string, std::string> workload_;
 };
 
 const RegisterFamily<TbeFamily> kRegistered(2);

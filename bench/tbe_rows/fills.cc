@@ -3,8 +3,8 @@
 #include <format>
 #include <functional>
 
-#include "bench/harness/row.h"
 #include "bench/tbe_rows/ssd_plan.h"
+#include "bench/tbe_rows/stores.h"
 #include "lib/tbe/names.h"
 #include "lib/tbe/row_layout.h"
 
@@ -28,13 +28,6 @@ std::string StoreKey(const SsdConfig& ssd) {
                      ssd.store.shards, ssd.enable_optimizer_offloading);
 }
 
-void RequireRoom(const fs::path& folder, int64_t needed) {
-  const auto available = static_cast<int64_t>(fs::space(folder).available);
-  if (needed <= available) return;
-  throw SkipRow(std::format("a store needs {} MiB in --ssd-dir; {} MiB are free", needed >> 20,
-                            available >> 20));
-}
-
 }  // namespace
 
 Fills::Fills(const fs::path& ssd_dir, bool keep)
@@ -47,12 +40,12 @@ SsdConfig Fills::Placed(const TbeConfig& config, SsdConfig ssd) {
   if (keep_) {
     ssd.store.directory =
         ssd_dir_ / std::format("recperf-kept-{:016x}", std::hash<std::string>()(tables + store));
-    if (!fs::exists(ssd.store.directory)) RequireRoom(ssd_dir_, needed);
+    if (!fs::exists(ssd.store.directory)) RequireDisk(ssd_dir_, needed);
     return ssd;
   }
   if (tables != tables_) folders_.clear();
   tables_ = tables;
-  if (!folders_.contains(store)) RequireRoom(ssd_dir_, needed);
+  if (!folders_.contains(store)) RequireDisk(ssd_dir_, needed);
   const ScratchFolder& folder = folders_.try_emplace(store, ssd_dir_).first->second;
   ssd.store.directory = folder.path() / ssd.store.directory.filename();
   return ssd;

@@ -27,14 +27,17 @@ class PathSides : public Row {
       disk_.emplace(scratch_.path(), model.WeightBytes(), bed_.row_bytes());
     }
     if (ceiling_ == Ceiling::kRawReads) disk_->ChooseGap(path_.rows);
+    if (ceiling_ == Ceiling::kRawWrites) disk_->ChooseWriters(path_.rows * bed_.row_bytes());
   }
 
   RowInfo Info() const override {
     return {.ours = std::format("{}, {} rows, {}", path_.what, path_.rows, io_mode_),
-            .ceiling = ceiling_ == Ceiling::kInMemory    ? "the same lookup in the dense TBE"
-                       : ceiling_ == Ceiling::kRawReads  ? "raw random reads"
-                       : ceiling_ == Ceiling::kRawWrites ? "raw sequential writes"
-                                                         : "",
+            .ceiling = ceiling_ == Ceiling::kInMemory ? "the same lookup in the dense TBE"
+                       : ceiling_ == Ceiling::kRawReads
+                           ? "raw random reads (" + disk_->ReadMethod() + ")"
+                       : ceiling_ == Ceiling::kRawWrites
+                           ? "raw sequential writes (" + disk_->WriteMethod() + ")"
+                           : "",
             .bytes = path_.rows * bed_.row_bytes(),
             .items = path_.rows,
             .block = 1};

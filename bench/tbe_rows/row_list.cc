@@ -7,6 +7,7 @@
 #include <thread>
 #include <utility>
 
+#include "bench/tbe_rows/stores.h"
 #include "bench/tbe_rows/user_model.h"
 #include "lib/tbe/names.h"
 
@@ -141,7 +142,7 @@ void RowAdder::AddStoreRows(const std::vector<StoreKind>& stores) {
   // The store needs more rows than a batch reads.
   const int64_t rows = Scaled(StoredRows(options_), 1 << 14);
   const int64_t bytes = rows * 512;
-  const Needs needs{.memory = bytes / 2, .disk = (options_.baselines ? 11 : 5) * bytes};
+  const Needs needs{.memory = bytes / 2, .disk = StoreRowDisk(bytes, options_.baselines)};
   for (const auto& [name, job] : {std::pair{"read/cold", StoreJob::kReadCold},
                                   std::pair{"write/random", StoreJob::kWriteRandom}}) {
     for (const StoreKind store : stores) {

@@ -55,8 +55,8 @@ SsdConfig OurConfig(const Model& model, const SsdPlan& plan) {
   return ssd;
 }
 
-SsdConfig FbgemmConfig(const Model& model, const SsdPlan& plan) {
-  SsdConfig ssd = WithStore(model, plan, FbgemmStore({}, model.WeightBytes()));
+SsdConfig FbgemmConfig(const Model& model, const SsdPlan& plan, int64_t shards) {
+  SsdConfig ssd = WithStore(model, plan, FbgemmStore({}, model.WeightBytes(), shards));
   ssd.prefetch_depth = 1;
   ssd.cache_policy = CachePolicy::kLru;
   ssd.write_back = WriteBack::kEveryVictim;
@@ -90,7 +90,7 @@ bool DenseCopyFits(const Model& model) {
 Needs NeedsOf(const Model& model, const SsdPlan& plan) {
   const SsdConfig ssd = OurConfig(model, plan);
   const Footprint footprint = FootprintOf(model.config, ssd);
-  const int64_t sides = plan.baseline ? 2 : 1;
+  const int64_t sides = plan.baseline ? 3 : 1;  // the baseline runs tuned, and with its defaults
   // Batches in flight may exceed the cache, and their victims are copied.
   const int64_t in_flight =
       (plan.depth + 2) * model.most_ids * RowLayout(model.config, ssd).cached_bytes();

@@ -47,7 +47,7 @@ std::string PlanName(const SsdPlan& plan);
 // The store's directory is only a name, until Fills::Placed has put it somewhere.
 SsdConfig OurConfig(const Model& model, const SsdPlan& plan);
 // FBGEMM's design, with as much memory.
-SsdConfig FbgemmConfig(const Model& model, const SsdPlan& plan);
+SsdConfig FbgemmConfig(const Model& model, const SsdPlan& plan, int64_t shards);
 
 // The bytes of an SSD TBE whose rows have all been written, by arithmetic.
 struct Footprint {

@@ -11,7 +11,9 @@
 #include "bench/harness/machine.h"
 #include "bench/harness/raw_disk.h"
 #include "bench/harness/scratch.h"
+#include "bench/tbe_rows/fbgemm_shards.h"
 #include "bench/tbe_rows/ssd_rows.h"
+#include "bench/tbe_rows/stores.h"
 #include "bench/tbe_rows/trainer.h"
 #include "lib/tbe/dense_tbe.h"
 #include "lib/tbe/names.h"
@@ -38,7 +40,13 @@ class SsdStepSides : public Row {
         ours_(model, ssd_, values_),
         io_mode_(ours_.tbe().store_stats().io_mode) {
     if (plan.baseline) {
-      baseline_.emplace(model, fills.Placed(model.config, FbgemmConfig(model, plan)), values_);
+      const auto placed = [&](int64_t shards) {
+        return fills.Placed(model.config, FbgemmConfig(model, plan, shards));
+      };
+      shards_ = BestFbgemmShards(fills.ssd_dir(), model.TotalRows(),
+                                 ours_.tbe().stored_row().bytes(), StoreUse::kReadsAndWrites);
+      baseline_.emplace(model, placed(shards_), values_);
+      if (shards_ != kFbgemmShards) defaults_.emplace(model, placed(kFbgemmShards), values_);
     }
     if (plan.ceiling) {
       disk_.emplace(scratch_.path(), std::min(model.WeightBytes(), kMostRawDiskBytes),
@@ -62,14 +70,21 @@ class SsdStepSides : public Row {
         .ours = std::format("{}, {} rows, {} cache of {}{}, depth {}, {}{}", model_.ids,
                             model_.TotalRows(), Name(ssd_.cache_policy), ssd_.cache_rows, tier,
                             ssd_.prefetch_depth, io_mode_, caveats_),
-        .baseline = !baseline_ ? ""
-                               : "FBGEMM's design, rebuilt (its RocksDB options, 8 shards, LRU, "
-                                 "depth 1, every victim written back)",
+        .baseline =
+            !baseline_
+                ? ""
+                : std::format(
+                      "FBGEMM's design, rebuilt (its RocksDB options, {} shards by trial, LRU{}, "
+                      "depth 1, every victim written back)",
+                      shards_,
+                      ssd_.cache_policy == CachePolicy::kLru ? ""
+                                                             : " against our frequency policy"),
         .ceiling = !disk_                  ? ""
                    : DenseCopyFits(model_) ? "the larger of the raw I/O time and the in-memory step"
                                            : "the raw I/O time",
         .items = model_.ids_per_batch,
-        .block = block_};
+        .block = block_,
+        .defaults = baseline_ ? std::format("{} shards", kFbgemmShards) : ""};
   }
 
   // Later batches read rows that earlier ones evicted.
@@ -101,7 +116,7 @@ class SsdStepSides : public Row {
     const SsdStats before = ours_.tbe().stats();
     Counters counters = CountPerIteration(*this, block_);
     const SsdStats after = ours_.tbe().stats();
-    if (baseline_) Advance(*baseline_, block_);
+    for (Trainer* trainer : Baselines()) Advance(*trainer, block_);
     const auto since = [&](int64_t SsdStats::* count) {
       return static_cast<double>(after.*count - before.*count);
     };
@@ -128,6 +143,10 @@ class SsdStepSides : public Row {
     seconds_ += seconds;
     timed_steps_ += iterations;
     return seconds;
+  }
+
+  std::optional<double> TimeDefaults(int64_t iterations) override {
+    return defaults_ ? std::optional(Advance(*defaults_, iterations)) : std::nullopt;
   }
 
   Counters Report() override {
@@ -157,13 +176,22 @@ class SsdStepSides : public Row {
   }
 
  private:
-  std::vector<Trainer*> Trainers() {
-    return baseline_ ? std::vector{&ours_, &*baseline_} : std::vector{&ours_};
+  std::vector<Trainer*> Baselines() {
+    std::vector<Trainer*> trainers;
+    if (baseline_) trainers.push_back(&*baseline_);
+    if (defaults_) trainers.push_back(&*defaults_);
+    return trainers;
   }
 
-  static void Advance(Trainer& trainer, int64_t steps) {
+  std::vector<Trainer*> Trainers() {
+    std::vector<Trainer*> trainers = Baselines();
+    trainers.insert(trainers.begin(), &ours_);
+    return trainers;
+  }
+
+  static double Advance(Trainer& trainer, int64_t steps) {
     trainer.Prepare(steps);
-    trainer.Run();
+    return trainer.Run();
   }
 
   at::Tensor ReferenceStep(const TensorBatch& batch) {
@@ -219,6 +247,7 @@ class SsdStepSides : public Row {
   void TuneRawDisk() {
     const Trainer::Traffic& last = ours_.last_traffic();
     disk_->ChooseGap(last.file_reads / last.steps);
+    disk_->ChooseWriters(last.written_bytes);
     const auto seconds = [this](bool like_store) {
       const auto once = [&] { return SecondsOf([&] { RawReadStep(like_store); }); };
       return std::min(once(), once());
@@ -256,7 +285,9 @@ class SsdStepSides : public Row {
   Feed reference_feed_;
   Trainer ours_;
   const std::string io_mode_;
+  int64_t shards_ = kFbgemmShards;
   std::optional<Trainer> baseline_;
+  std::optional<Trainer> defaults_;  // none if the baseline has them
   std::optional<RawDisk> disk_;
   std::unique_ptr<Tbe> reference_;
 

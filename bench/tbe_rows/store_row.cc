@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <numeric>
 #include <optional>
@@ -8,8 +7,10 @@
 
 #include "bench/harness/raw_disk.h"
 #include "bench/harness/scratch.h"
+#include "bench/tbe_rows/fbgemm_shards.h"
 #include "bench/tbe_rows/rows.h"
 #include "bench/tbe_rows/stores.h"
+#include "bench/tbe_rows/trainer.h"
 
 namespace recperf::bench {
 namespace {
@@ -33,34 +34,41 @@ class StoreSides : public Row {
     std::iota(ids_.begin(), ids_.end(), 0);
 
     const int64_t bytes = rows * kRowBytes;
-    stores_[0] = Filled(OurStore(scratch_.path(), bytes, kind));
-    if (!reads_ && kind == StoreKind::kDirect) Age(*stores_[0]);
-    reported_ = stores_[0]->stats();
+    ours_ = Filled(OurStore(scratch_.path(), bytes, kind));
+    if (!reads_ && kind == StoreKind::kDirect) Age(*ours_);
+    reported_ = ours_->stats();
     if (!options.baselines) return;
-    stores_[1] = Filled(FbgemmStore(scratch_.path(), bytes));
+    shards_ =
+        BestFbgemmShards(ssd_dir, rows, kRowBytes, reads_ ? StoreUse::kReads : StoreUse::kWrites);
+    baseline_ = Filled(FbgemmStore(scratch_.path(), bytes, shards_));
+    if (shards_ != kFbgemmShards)
+      defaults_ = Filled(FbgemmStore(scratch_.path(), bytes, kFbgemmShards));
     disk_.emplace(scratch_.path(), bytes, kRowBytes);
-    if (reads_) disk_->ChooseGap(kBatchRows);
+    reads_ ? disk_->ChooseGap(kBatchRows) : disk_->ChooseWriters(bytes / 2);
   }
 
   RowInfo Info() const override {
-    const std::string read_method = disk_ ? disk_->ReadMethod() : "";
+    const std::string method = !disk_ ? "" : reads_ ? disk_->ReadMethod() : disk_->WriteMethod();
     return {.ours = std::format("{} rows{}, {}", ids_.size(),
                                 aged_file_bytes_ ? ", each overwritten five times before" : "",
                                 reported_.io_mode),
-            .baseline = "RocksDB with FBGEMM's options (our rebuild, 8 shards)",
-            .ceiling = reads_ ? "raw random reads (" + read_method + ")" : "raw sequential writes",
+            .baseline = std::format(
+                "RocksDB with FBGEMM's options (our rebuild, {} shards by trial)", shards_),
+            .ceiling =
+                std::format("raw {} ({})", reads_ ? "random reads" : "sequential writes", method),
             .bytes = kBatchRows * kRowBytes,
             .items = kBatchRows,
             // A block of writes is half the store, so that flushes and compaction are part of it.
-            .block = reads_ ? 0 : std::max<int64_t>(std::ssize(ids_) / 2 / kBatchRows, 1)};
+            .block = reads_ ? 0 : std::max<int64_t>(std::ssize(ids_) / 2 / kBatchRows, 1),
+            .defaults = std::format("{} shards", kFbgemmShards)};
   }
 
   void Check() override {
     const std::vector<RowKey> keys = DrawKeys();
     const int64_t version = reads_ ? 0 : 1;
-    if (!reads_) Write(*stores_[0], keys, version);
+    if (!reads_) Write(*ours_, keys, version);
     for (std::byte* row : rows_) std::memset(row, 0xFF, sizeof(Header));
-    Require(stores_[0]->Read(keys, rows_).empty(), "the store has lost rows");
+    Require(ours_->Read(keys, rows_).empty(), "the store has lost rows");
     for (size_t i = 0; i < keys.size(); ++i) {
       const Header expected{keys[i].id, version};
       Require(std::memcmp(rows_[i], &expected, sizeof expected) == 0,
@@ -81,19 +89,20 @@ class StoreSides : public Row {
       for (int64_t i = 0; i < iterations; ++i) disk_->ReadBatch(kBatchRows);
       return;
     }
-    RowStore& store = *stores_[side == Side::kOurs ? 0 : 1];
-    for (const std::vector<RowKey>& keys : batches_) {
-      reads_ ? Require(store.Read(keys, rows_).empty(), "the store has lost rows")
-             : Write(store, keys, 2);
-    }
-    if (!reads_) store.Drain();
+    RunBatches(side == Side::kOurs ? *ours_ : *baseline_);
+  }
+
+  std::optional<double> TimeDefaults(int64_t iterations) override {
+    if (defaults_ == nullptr) return std::nullopt;
+    Prepare(Side::kBaseline, iterations);
+    return SecondsOf([this] { RunBatches(*defaults_); });
   }
 
   // What an iteration asks of the store is this row's definition, not a result.
   Counters Count() override { return {}; }
 
   Counters Report() override {
-    const StoreStats before = std::exchange(reported_, stores_[0]->stats());
+    const StoreStats before = std::exchange(reported_, ours_->stats());
     const auto added = [&](int64_t StoreStats::* total) {
       return reported_.*total - before.*total;
     };
@@ -117,6 +126,14 @@ class StoreSides : public Row {
   };
 
   int64_t LiveBytes() const { return std::ssize(ids_) * kRowBytes; }
+
+  void RunBatches(RowStore& store) {
+    for (const std::vector<RowKey>& keys : batches_) {
+      reads_ ? Require(store.Read(keys, rows_).empty(), "the store has lost rows")
+             : Write(store, keys, 2);
+    }
+    if (!reads_) store.Drain();
+  }
 
   std::vector<RowKey> DrawKeys() {
     std::vector<RowKey> keys(kBatchRows);
@@ -174,7 +191,10 @@ class StoreSides : public Row {
   std::vector<int64_t> ids_;
   std::vector<std::byte> buffer_;
   std::vector<std::byte*> rows_;
-  std::array<std::unique_ptr<RowStore>, 2> stores_;  // ours, the baseline's
+  std::unique_ptr<RowStore> ours_;
+  int64_t shards_ = kFbgemmShards;
+  std::unique_ptr<RowStore> baseline_;
+  std::unique_ptr<RowStore> defaults_;  // null if the baseline has them
   std::optional<RawDisk> disk_;
   std::optional<int64_t> aged_file_bytes_;
   StoreStats reported_;  // ours, at the last Report
@@ -185,7 +205,7 @@ class StoreSides : public Row {
 
 std::unique_ptr<Row> StoreRow(int64_t rows, StoreJob job, const std::filesystem::path& ssd_dir,
                               const Options& options, StoreKind kind) {
-  RequireDisk(ssd_dir, rows * kRowBytes, options.baselines);
+  RequireDisk(ssd_dir, StoreRowDisk(rows * kRowBytes, options.baselines));
   return std::make_unique<StoreSides>(rows, job, kind, ssd_dir, options);
 }
 

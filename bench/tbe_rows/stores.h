@@ -17,18 +17,27 @@ inline StoreOptions OurStore(const std::filesystem::path& scratch, int64_t data_
   return {.directory = scratch / "ours", .write_buffer_bytes = data_bytes / 8 + 1, .kind = kind};
 }
 
-// FBGEMM's options, with the eight shards and threads of its benchmark.
-inline StoreOptions FbgemmStore(const std::filesystem::path& scratch, int64_t data_bytes) {
-  return {.directory = scratch / "baseline",
+// The default of FBGEMM's own SSD benchmark.
+inline constexpr int64_t kFbgemmShards = 8;
+
+// FBGEMM's options, with a thread for each shard.
+inline StoreOptions FbgemmStore(const std::filesystem::path& scratch, int64_t data_bytes,
+                                int64_t shards) {
+  return {.directory = scratch / std::format("baseline-{}", shards),
           .tuning = RocksDbTuning::kFbgemm,
-          .shards = 8,
-          .io_threads = 8,
+          .shards = shards,
+          .io_threads = shards,
           .write_buffer_bytes = data_bytes / 8 + 1};
 }
 
-// Skips the row unless the disk has room. A store can take five times its data before it compacts.
-inline void RequireDisk(const std::filesystem::path& folder, int64_t data_bytes, bool baselines) {
-  const int64_t needed = (baselines ? 11 : 5) * data_bytes;
+// Of a store row: ours, two baselines and the raw file. A store can take five times its data before
+// it compacts.
+inline int64_t StoreRowDisk(int64_t data_bytes, bool baselines) {
+  return (baselines ? 16 : 5) * data_bytes;
+}
+
+// Skips the row unless the disk has room.
+inline void RequireDisk(const std::filesystem::path& folder, int64_t needed) {
   const auto available = static_cast<int64_t>(std::filesystem::space(folder).available);
   if (needed <= available) return;
   throw SkipRow(

@@ -5,6 +5,7 @@
 #include <random>
 #include <utility>
 
+#include "bench/harness/setting_text.h"
 #include "bench/workload/log_text.h"
 #include "lib/core/error.h"
 #include "lib/tbe/names.h"
@@ -85,7 +86,9 @@ void UserModel::RefuseWith(const char* flag, std::initializer_list<const char*> 
 
 IdKind UserModel::Ids(std::optional<double> alpha) const {
   if (!locality_.empty()) {
-    return ReuseIds("ids with the reuse of --locality", ReadReuseHistogram(locality_));
+    const ReuseHistogram reuse = ReadReuseHistogram(locality_);
+    const std::string content = Fingerprint(as_bytes(std::span(reuse.buckets)));
+    return ReuseIds("ids with the reuse of --locality " + content, reuse);
   }
   return IdsOfAlpha(flags_->Given("--alpha") ? alpha_ : alpha.value_or(alpha_));
 }

@@ -6,6 +6,7 @@
 #include <format>
 
 #include "bench/harness/scratch.h"
+#include "bench/harness/tuned_baseline.h"
 #include "bench/wrappers_rows/cases.h"
 #include "lib/wrappers/checkpoint.h"
 #include "lib/wrappers/sharded_tensor.h"
@@ -138,7 +139,7 @@ std::unique_ptr<Row> StageRow(const CheckpointCase& spec) {
   const Model model(spec.mib);
   const StateDict state = model.On(model.Plan(Sharding::kColumnWise, 1, 32), 0);
   const std::vector<Tensor> shards = ShardsOf(state);
-  return MakeRow(
+  return WithTunedBaseline(MakeRow(
       {.ours = "each table carved from one allocation",
        .baseline = "empty_like and copy_ for each shard",
        .bytes = BytesOf(shards)},
@@ -147,7 +148,7 @@ std::unique_ptr<Row> StageRow(const CheckpointCase& spec) {
         std::vector<Tensor> staged;
         staged.reserve(shards.size());
         for (const Tensor& shard : shards) staged.push_back(at::empty_like(shard).copy_(shard));
-      });
+      }));
 }
 
 std::unique_ptr<Row> SaveRow(const CheckpointCase& spec) {

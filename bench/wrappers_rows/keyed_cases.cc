@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "bench/harness/tuned_baseline.h"
 #include "bench/wrappers_rows/cases.h"
 #include "bench/wrappers_rows/overhead.h"
 #include "lib/wrappers/regroup.h"
@@ -87,6 +88,29 @@ class SplitAndCat {
   std::vector<std::vector<int64_t>> groups_;
 };
 
+// The same for keys of one width, with no view for each key.
+class CatAndSelect {
+ public:
+  CatAndSelect(const std::vector<KeyedTensor>& inputs,
+               const std::vector<std::vector<int64_t>>& groups)
+      : width_(inputs[0].length_per_key()[0]) {
+    for (const KeyedTensor& input : inputs) values_.push_back(input.values());
+    for (const std::vector<int64_t>& group : groups) groups_.push_back(at::tensor(group));
+  }
+
+  Tensors operator()() const {
+    const Tensor blocks = at::cat(values_, 1).unflatten(1, {-1, width_});
+    Tensors results;
+    for (const Tensor& group : groups_) results.push_back(blocks.index_select(1, group).flatten(1));
+    return results;
+  }
+
+ private:
+  int64_t width_;
+  Tensors values_;
+  Tensors groups_;
+};
+
 }  // namespace
 
 const std::vector<std::string>& KeyedOps() {
@@ -136,29 +160,34 @@ std::unique_ptr<Row> RegroupRow(RegroupMode mode, const KeyedCase& spec, uint64_
   }
 
   const SplitAndCat baseline(keyed, positions);
-  const auto make = [&](const char* what, const auto& ours, const auto& theirs) {
+  const CatAndSelect other(keyed, positions);
+  const auto make = [&](const char* what, const auto& ours, const auto& split, const auto& select) {
     const auto check = [=] {
-      Require(std::ranges::equal(ours(), theirs(), &Tensor::equal), "differs from split and cat");
+      Require(std::ranges::equal(ours(), split(), &Tensor::equal), "differs from split and cat");
+      Require(std::ranges::equal(ours(), select(), &Tensor::equal), "differs from index_select");
     };
     const int64_t passes = mode == RegroupMode::kWithBackward ? 2 : 1;
-    return MakeRow({.ours = what,
-                    .baseline = "split_with_sizes and cat, keys looked up beforehand",
-                    .bytes = passes * spec.rows * spec.keys * width * int64_t{sizeof(float)}},
-                   check, ours, theirs);
+    return WithTunedBaseline(
+        MakeRow({.ours = what,
+                 .baseline = "split_with_sizes and cat, keys looked up beforehand",
+                 .bytes = passes * spec.rows * spec.keys * width * int64_t{sizeof(float)}},
+                check, ours, split),
+        {{"cat and index_select, keys looked up beforehand", select}});
   };
   if (mode == RegroupMode::kUnplanned) {
-    return make("planned in each call", [=] { return Regroup(inputs, groups); }, baseline);
+    return make("planned in each call", [=] { return Regroup(inputs, groups); }, baseline, other);
   }
   const auto planned = [inputs, plan = RegroupPlan(inputs, groups)] { return plan.Run(inputs); };
-  if (mode == RegroupMode::kPlanned) return make("plan reused", planned, baseline);
+  if (mode == RegroupMode::kPlanned) return make("plan reused", planned, baseline, other);
 
   Tensors grads = planned();
   Tensors leaves;
   for (const KeyedTensor& input : keyed) leaves.push_back(input.values().requires_grad_());
-  return make(
-      "plan reused, forward and backward",
-      [=] { return torch::autograd::grad(planned(), leaves, grads); },
-      [=] { return torch::autograd::grad(baseline(), leaves, grads); });
+  const auto with_backward = [&](const auto& forward) {
+    return [=] { return torch::autograd::grad(forward(), leaves, grads); };
+  };
+  return make("plan reused, forward and backward", with_backward(planned), with_backward(baseline),
+              with_backward(other));
 }
 
 }  // namespace recperf::bench

@@ -1,7 +1,9 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <array>
 
+#include "bench/harness/tuned_baseline.h"
 #include "bench/wrappers_rows/cases.h"
 #include "bench/wrappers_rows/overhead.h"
 #include "lib/wrappers/sharded_tensor.h"
@@ -36,8 +38,9 @@ bool SameShape(const Tensor& a, const Tensor& b) {
 
 bool SameValues(const Tensor& a, const Tensor& b) { return SameShape(a, b) && a.equal(b); }
 
-template <class Op>
-std::unique_ptr<Row> NewShardsRow(const ShardsCase& spec, RowInfo info, Op op,
+// `at_once` gives the results of all shards as one tensor, to be unbound.
+template <class Op, class AtOnce>
+std::unique_ptr<Row> NewShardsRow(const ShardsCase& spec, RowInfo info, Op op, AtOnce at_once,
                                   bool (*same)(const Tensor&, const Tensor&) = SameValues) {
   const LocalShardsWrapper wrapper = MakeShards(spec);
   const auto loop = [op, shards = wrapper.shards()] {
@@ -46,12 +49,19 @@ std::unique_ptr<Row> NewShardsRow(const ShardsCase& spec, RowInfo info, Op op,
     for (const Tensor& shard : shards) results.push_back(op(shard));
     return results;
   };
+  const auto unbound = [at_once, shards = wrapper.shards()] {
+    return shards.empty() ? Tensors() : at_once(shards).unbind();
+  };
   const auto check = [=] {
     const LocalShardsWrapper result(op(wrapper));
     Require(result.boxes() == wrapper.boxes(), "the result has other shards");
     Require(std::ranges::equal(result.shards(), loop(), same), "differs from the plain loop");
+    Require(std::ranges::equal(result.shards(), unbound(), same),
+            "differs from the unbound tensor");
   };
-  return WithOverhead(MakeRow(std::move(info), check, [=] { op(wrapper); }, loop));
+  return WithTunedBaseline(WithOverhead(MakeRow(
+                               std::move(info), check, [=] { op(wrapper); }, loop)),
+                           {{"one tensor for all shards, then unbind", unbound}});
 }
 
 std::unique_ptr<Row> CopyRow(const ShardsCase& spec) {
@@ -80,16 +90,34 @@ std::unique_ptr<Row> ShardsRow(const std::string& op, const ShardsCase& spec) {
   using T = const Tensor&;
   const RowInfo carved{.ours = kCarved, .baseline = kLoop, .bytes = BytesOf(spec)};
   if (op == "copy_") return CopyRow(spec);
-  if (op == "zeros_like") return NewShardsRow(spec, carved, [](T x) { return at::zeros_like(x); });
+  using All = const Tensors&;
+  const std::array all_sizes{spec.shards, spec.rows, spec.cols};
+  if (op == "zeros_like") {
+    return NewShardsRow(
+        spec, carved, [](T x) { return at::zeros_like(x); },
+        [=](All) { return at::zeros(all_sizes); });
+  }
   if (op == "empty_like") {
     return NewShardsRow(
         spec, {.ours = kCarved, .baseline = kLoop}, [](T x) { return at::empty_like(x); },
-        SameShape);
+        [=](All) { return at::empty(all_sizes); }, SameShape);
   }
-  if (op == "clone") return NewShardsRow(spec, carved, [](T x) { return x.clone(); });
-  if (op == "to") return NewShardsRow(spec, carved, [](T x) { return x.to(at::kHalf); });
+  if (op == "clone") {
+    return NewShardsRow(
+        spec, carved, [](T x) { return x.clone(); }, [](All all) { return at::stack(all); });
+  }
+  if (op == "to") {
+    return NewShardsRow(
+        spec, carved, [](T x) { return x.to(at::kHalf); },
+        [](All all) { return at::stack(all).to(at::kHalf); });
+  }
   Require(op == "add", "unknown op " + op);
-  return NewShardsRow(spec, {.baseline = kLoop, .bytes = BytesOf(spec)}, [](T x) { return x + x; });
+  return NewShardsRow(
+      spec, {.baseline = kLoop, .bytes = BytesOf(spec)}, [](T x) { return x + x; },
+      [](All all) {
+        const Tensor x = at::stack(all);
+        return x.add_(x);
+      });
 }
 
 std::unique_ptr<Row> EmptyViewRow(int64_t shards) {

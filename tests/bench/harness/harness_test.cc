@@ -12,7 +12,9 @@
 #include "bench/harness/memory_ceilings.h"
 #include "bench/harness/pairing.h"
 #include "bench/harness/scratch.h"
+#include "bench/harness/setting_text.h"
 #include "bench/harness/table.h"
+#include "bench/harness/trial.h"
 #include "bench/harness/usage.h"
 #include "tests/support/temp_folder.h"
 
@@ -24,7 +26,13 @@ using testing::HasSubstr;
 
 // Its sides cost 1, 3 and 0.5 units, on a machine whose speed the test sets.
 struct MadeUpRow : Row {
-  RowInfo Info() const override { return {.baseline = "b", .ceiling = "c", .block = block}; }
+  RowInfo Info() const override {
+    return {.baseline = "b", .ceiling = "c", .block = block, .defaults = "d"};
+  }
+  std::optional<double> TimeDefaults(int64_t iterations) override {
+    if (!defaults_cost) return std::nullopt;
+    return unit * *defaults_cost * static_cast<double>(iterations);
+  }
   void Check() override {}
   void Run(Side /*side*/, int64_t /*iterations*/) override {}
   double Time(Side side, int64_t iterations) override {
@@ -35,10 +43,12 @@ struct MadeUpRow : Row {
   int64_t block = 0;
   double unit = 1e-6;
   double stall = 0;
+  std::optional<double> defaults_cost;
 };
 
 void RunRound(Pairing& pairing) {
   for (const Side side : pairing.StartRound()) pairing.Run(side, pairing.slice(side));
+  pairing.RunDefaults(pairing.slice(Side::kOurs));
 }
 
 TEST(Pairing, RatiosSurviveDriftAndAStall) {
@@ -59,6 +69,47 @@ TEST(Pairing, BackgroundWorkCountsInFull) {
   row.stall = 12e-6;  // as much as the three blocks together
   for (int round = 0; round < 3; ++round) RunRound(pairing);
   EXPECT_NEAR(*pairing.Ratio(Side::kBaseline), 1.5, 1e-9);
+}
+
+TEST(Pairing, TheSpeedupIsOverTheFasterOfTheTunedBaselineAndItsDefaults) {
+  for (const auto& [defaults, speedup] :
+       {std::pair<std::optional<double>, double>{5, 3}, {2, 2}, {std::nullopt, 3}}) {
+    MadeUpRow row;
+    row.defaults_cost = defaults;
+    Pairing pairing(row, SidesOf(row.Info(), /*baselines=*/true), 1);
+    row.stall = 1e-3;  // doubles our first slice
+    for (int round = 0; round < 6; ++round) RunRound(pairing);
+    Counters ratios = pairing.Ratios();
+    EXPECT_NEAR(ratios["speedup"], speedup, 1e-9);
+    EXPECT_NEAR(ratios["speedup_low"], speedup / 2, 1e-9);
+    EXPECT_NEAR(ratios["speedup_high"], speedup, 1e-9);
+    EXPECT_NEAR(ratios["speedup_over_defaults"], defaults.value_or(3), 1e-9);
+  }
+}
+
+TEST(Trial, TakesTheShortestMedianNotTheLuckiestTurn) {
+  double now = 0;
+  int calls_of_first = 0;
+  const auto run = [&](size_t way) {
+    if (way == 0) now += ++calls_of_first == 1 ? 0.01 : 0.2;
+    if (way == 1) now += 0.05;
+    if (way == 2) now += 0.1;
+  };
+  EXPECT_EQ(FastestWay(3, run, [&] { return now; }), 1);
+  EXPECT_EQ(calls_of_first, 3);
+}
+
+TEST(SettingText, CountsRunsAndTellsLongListsApart) {
+  EXPECT_EQ(ListText({"128", "128", "128", "64", "128"}), "3*128,64,128");
+  std::vector<std::string> many;
+  many.reserve(1000);
+  for (int i = 0; i < 1000; ++i) many.push_back(std::to_string(i));
+  const std::string text = ListText(many);
+  EXPECT_LT(text.size(), 100);
+  many.back() = "0";
+  EXPECT_NE(ListText(many), text);
+  // The check value of CRC-32, since files of different builds are compared.
+  EXPECT_EQ(Fingerprint(as_bytes(std::span(std::string_view("123456789")))), "crc32:cbf43926");
 }
 
 TEST(Pairing, EverySideLeadsSomeRounds) {

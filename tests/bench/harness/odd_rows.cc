@@ -1,9 +1,29 @@
 // Rows that pass, fail and skip, for binary_test.sh.
 
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
 #include "bench/harness/family.h"
 
 namespace recperf::bench {
 namespace {
+
+struct ClashingCounters : Row {
+  RowInfo Info() const override { return {.baseline = "b"}; }
+  void Check() override {}
+  void Run(Side /*side*/, int64_t /*iterations*/) override {}
+  double Time(Side side, int64_t iterations) override {
+    return (side == Side::kOurs ? 1 : 2) * static_cast<double>(iterations);
+  }
+  Counters Report() override { return {{"real_time", 4}, {"skipped", 5}, {"speedup", 6}}; }
+};
+
+std::unique_ptr<Row> PressCtrlC() {
+  kill(getpid(), SIGINT);
+  while (true) pause();
+}
 
 class OddRows : public Family {
   void AddRows(const Options& /*options*/, RowList& rows) override {
@@ -16,6 +36,8 @@ class OddRows : public Family {
                                      [] { Require(false, "out of beads"); });
                     }});
     rows.push_back({"odd/fine/row", [] { return MakeRow({}, NoSide(), NoSide()); }});
+    rows.push_back({"odd/clashing/counters", [] { return std::make_unique<ClashingCounters>(); }});
+    if (std::getenv("INTERRUPT") != nullptr) rows.push_back({"odd/interrupted/row", PressCtrlC});
   }
 };
 

@@ -25,8 +25,9 @@ has full.json tbe/lookup/by_dtype/dtype:bfloat16 tbe/train/by_optimizer/optimize
   step/cold/store:direct/offload:off step/steady/store:rocksdb offload:off/optimizer:adam \
   'by_cache/.*/share:0.2' 'by_depth/.*/depth:4' 'by_dim/.*/dim:16' 'by_skew/.*/zipf:1.3' \
   '"memory_bytes_per_row"' '"step_p99_seconds"' '"peak_memory_bytes"' '"stage_wait_for_rows_seconds"' \
+  '"speedup_over_defaults"' 'shards by trial, LRU against our frequency policy' \
   '"direct_io": "o' '"io_uring": "o' '"scale": "0.004"'
-expect 0 'step/cold/store:direct/offload:on +skipped: .*(GPU|CUDA)' "${bench[@]}" --device=cuda:99
+expect 1 'step/cold/store:direct/offload:on +skipped: .*(GPU|CUDA)' "${bench[@]}" --device=cuda:99
 
 # FBGEMM's flags.
 small=("${bench[@]}" --num-tables 3 --num-embeddings 1e3 --embedding-dim 12 --batch-size 8 --bag-size 3)

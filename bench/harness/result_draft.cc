@@ -1,0 +1,77 @@
+#include "bench/harness/result_draft.h"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <format>
+#include <fstream>
+#include <iostream>
+#include <iterator>
+#include <string_view>
+
+#include "lib/core/error.h"
+#include "tools/common/write_file.h"
+
+namespace recperf::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Google Benchmark flushes its JSON after each row, and indents it in a fixed way. Returns nothing
+// if `draft` has no whole entry.
+std::optional<std::string> ClosedAsPartial(std::string draft) {
+  constexpr std::string_view kContext = "{\n  \"context\": {\n";
+  constexpr std::string_view kEndOfEntry = "\n    }";
+  const size_t last = draft.rfind(kEndOfEntry);
+  if (!draft.starts_with(kContext) || last == std::string::npos) return std::nullopt;
+  draft.resize(last + kEndOfEntry.size());
+  return draft.insert(kContext.size(), "    \"partial\": \"true\",\n") + "\n  ]\n}\n";
+}
+
+fs::path FreeName(const fs::path& target) {
+  fs::path name = target;
+  for (int n = 1; fs::exists(name); ++n) {
+    name.replace_filename(std::format("{}.partial{}{}", target.stem().string(),
+                                      n > 1 ? std::format("-{}", n) : "",
+                                      target.extension().string()));
+  }
+  return name;
+}
+
+void KeepFinishedRows(const fs::path& draft, const fs::path& target) {
+  try {
+    std::ifstream in(draft);
+    const auto text = ClosedAsPartial({std::istreambuf_iterator<char>(in), {}});
+    if (!text) return;
+    const fs::path kept = FreeName(target);
+    WriteFile(kept, *text);
+    std::cerr << "\ninterrupted; the finished benchmarks are in " << kept.string() << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "\ninterrupted; the finished benchmarks are lost: " << error.what() << '\n';
+  }
+}
+
+}  // namespace
+
+ResultDraft::ResultDraft(const fs::path& target) : target_(target) {
+  if (fs::is_directory(target)) throw InputError(target.string() + " is a folder, not a file name");
+  if (IsStream(target)) return;
+  target_ = fs::weakly_canonical(target);
+  const fs::path draft = std::format("{}.{}.partial", target_.string(), getpid());
+  draft_.emplace(draft, [draft, to = target_] { KeepFinishedRows(draft, to); });
+  if (!std::ofstream(draft)) {
+    throw InputError(std::format("cannot write {}: {}", target.string(), std::strerror(errno)));
+  }
+}
+
+void ResultDraft::Finish() {
+  if (!draft_) return;
+  // Google Benchmark ignores write errors, and its files all end with a line break.
+  std::ifstream written(path());
+  if (written.seekg(-1, std::ios::end).get() != '\n' || fs::space(path()).available == 0) {
+    throw IoError("could not write all of " + target_.string() + "; is the disk full?");
+  }
+  fs::rename(path(), target_);
+}
+
+}  // namespace recperf::bench
