@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <cmath>
+#include <optional>
 #include <utility>
 
 namespace recperf::bench {
@@ -35,7 +36,9 @@ std::pair<at::Tensor, at::Tensor> RowGradients(at::Tensor grad_output, Pooling p
   at::Tensor sources = order;
   if (pooling != Pooling::kNone) {
     const at::Tensor lengths = offsets.diff();
-    sources = at::repeat_interleave(lengths, indices.numel()).index_select(0, order);
+    // A plain integer would select the overload that repeats each length.
+    const std::optional<int64_t> output_size = indices.numel();
+    sources = at::repeat_interleave(lengths, output_size).index_select(0, order);
     if (pooling == Pooling::kMean) grad_output = grad_output / lengths.clamp_min(1).unsqueeze(1);
   }
   const at::Tensor sums =

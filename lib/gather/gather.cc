@@ -42,7 +42,11 @@ std::vector<at::Tensor> MoveAbsent(std::vector<at::Tensor> inputs, at::Device ta
   const auto stays = [target](const at::Tensor& input) { return input.device() == target; };
   std::vector<at::Tensor> moving;
   std::ranges::remove_copy_if(inputs, std::back_inserter(moving), stays);
-  if (moving.empty()) return inputs;
+  if (moving.empty()) {
+    // A profile shows the call all the same.
+    RECPERF_RANGE("gather/all_to_one");
+    return inputs;
+  }
   std::vector<at::Tensor> moved = move(moving);
   auto next = moved.begin();
   for (at::Tensor& input : inputs) {
