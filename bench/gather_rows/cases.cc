@@ -13,6 +13,7 @@
 #include "bench/harness/libtorch.h"
 #include "bench/harness/machine.h"
 #include "bench/harness/memory_ceilings.h"
+#include "bench/harness/trial.h"
 #include "bench/harness/tuned_baseline.h"
 #include "lib/gather/carve.h"
 #include "lib/gather/gather.h"
@@ -238,7 +239,7 @@ class AllToOneSides : public Row {
   Counters rates_;
 };
 
-void ReadOnce(const Tensors& tensors) {
+void ReadOnce(const Tensors& tensors, size_t way) {
   const at::Tensor& block = tensors.plain_inputs[0];
   constexpr int64_t kStreams = 8;
   const int64_t share = tensors.bytes / kStreams;
@@ -247,7 +248,7 @@ void ReadOnce(const Tensors& tensors) {
     for (int64_t s = 0; s < kStreams; ++s) {
       streams[s] = static_cast<const std::byte*>(block.const_data_ptr()) + s * share + begin;
     }
-    benchmark::DoNotOptimize(StreamingRead(streams, end - begin));
+    benchmark::DoNotOptimize(StreamingRead(streams, end - begin, way));
   });
 }
 
@@ -303,8 +304,10 @@ std::unique_ptr<Row> SumRow(const GatherCase& spec) {
   const auto check = [=] { RequireEqual(sum(), stack_and_sum()); };
   // A GPU has no bare read, but a copy of half the bytes is as much traffic as reading them all.
   const auto half = [](const at::Tensor& block) { return block.narrow(0, 0, block.numel() / 2); };
-  const auto ceiling = [t, to = half(t->plain_outputs[0]), from = half(t->plain_inputs[0])] {
-    t->on_host() ? ReadOnce(*t) : PlainCopy(to, from);
+  const size_t way =
+      FastestWay(t->on_host() ? kPrefetchWays : 1, [&](size_t tried) { ReadOnce(*t, tried); });
+  const auto ceiling = [t, way, to = half(t->plain_outputs[0]), from = half(t->plain_inputs[0])] {
+    t->on_host() ? ReadOnce(*t, way) : PlainCopy(to, from);
   };
   const RowInfo info{
       .baseline = "add, then add_ each",

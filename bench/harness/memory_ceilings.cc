@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 namespace recperf::bench {
 namespace {
@@ -31,39 +32,76 @@ template <bool kStream>
   return whole;
 }
 
-template <class Touch>
+// The localities of __builtin_prefetch.
+constexpr int kIntoL1 = 3;
+constexpr int kIntoL2 = 2;
+
+template <int64_t kBytes>
+using Bytes = std::integral_constant<int64_t, kBytes>;
+
+// With kBurst a row's prefetches all come before its loads, and otherwise they alternate.
+template <int kLocality, bool kBurst, class Touch>
 void ForEachLine(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows,
-                 const Touch& touch) {
-  const size_t ahead = std::max<int64_t>(8192 / row_bytes, 2);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const std::byte* next = table + rows[std::min(i + ahead, rows.size() - 1)] * row_bytes;
-    const int64_t row = rows[i] * row_bytes;
-    // Line by line: a burst of prefetches, then one of loads, is slower than a real kernel on Zen.
-    for (int64_t at = 0; at < row_bytes; at += kLine) {
-      __builtin_prefetch(next + at, 0, 2);
-      touch(row + at);
+                 int64_t bytes_ahead, const Touch& touch) {
+  const size_t ahead = std::max<int64_t>(bytes_ahead / row_bytes, 2);
+  const auto loop = [=](auto size) {
+    const int64_t bytes = size;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const std::byte* next = table + rows[std::min(i + ahead, rows.size() - 1)] * row_bytes;
+      const int64_t row = rows[i] * row_bytes;
+      if constexpr (kBurst) {
+#pragma GCC unroll 16
+        for (int64_t at = 0; at < bytes; at += kLine) __builtin_prefetch(next + at, 0, kLocality);
+      }
+#pragma GCC unroll 16
+      for (int64_t at = 0; at < bytes; at += kLine) {
+        if constexpr (!kBurst) __builtin_prefetch(next + at, 0, kLocality);
+        touch(row + at);
+      }
     }
-  }
+  };
+  // Kernels unroll a row, and loop overhead would let them pass their ceiling.
+  const int64_t lines = (row_bytes + kLine - 1) / kLine;
+  if (lines == 1) return loop(Bytes<kLine>());
+  if (lines == 2) return loop(Bytes<2 * kLine>());
+  if (lines == 4) return loop(Bytes<4 * kLine>());
+  if (lines == 8) return loop(Bytes<8 * kLine>());
+  if (lines == 16) return loop(Bytes<16 * kLine>());
+  loop(row_bytes);
 }
 
-}  // namespace
+template <class Touch>
+void TouchRows(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows, size_t way,
+               const Touch& touch) {
+  if (way == 0) return ForEachLine<kIntoL2, false>(table, row_bytes, rows, 8192, touch);
+  if (way == 1) return ForEachLine<kIntoL2, true>(table, row_bytes, rows, 8192, touch);
+  ForEachLine<kIntoL1, true>(table, row_bytes, rows, way == 2 ? 8192 : 16384, touch);
+}
 
-uint64_t StreamingRead(std::span<const std::byte* const> arrays, int64_t bytes) {
-  // One sequential stream does not fill the memory system; several at once do.
-  constexpr size_t kStreams = 8;
-  constexpr int64_t kAhead = 1024;
+template <int kLocality>
+uint64_t ReadStreams(std::span<const std::byte* const> arrays, int64_t bytes, size_t streams,
+                     int64_t bytes_ahead) {
   uint64_t lines = 0;
-  for (size_t first = 0; first < arrays.size(); first += kStreams) {
-    const auto group = arrays.subspan(first, std::min(kStreams, arrays.size() - first));
+  for (size_t first = 0; first < arrays.size(); first += streams) {
+    const auto group = arrays.subspan(first, std::min(streams, arrays.size() - first));
     for (int64_t at = 0; at < bytes; at += kLine) {
       for (const std::byte* array : group) {
-        __builtin_prefetch(array + at + kAhead, 0, 2);
+        __builtin_prefetch(array + at + bytes_ahead, 0, kLocality);
         Load(array + at);
         ++lines;
       }
     }
   }
   return lines;
+}
+
+}  // namespace
+
+uint64_t StreamingRead(std::span<const std::byte* const> arrays, int64_t bytes, size_t way) {
+  // On most machines, one sequential stream does not fill the memory system.
+  if (way == 0) return ReadStreams<kIntoL2>(arrays, bytes, 8, 1024);
+  if (way == 1) return ReadStreams<kIntoL1>(arrays, bytes, 8, 512);
+  return ReadStreams<kIntoL1>(arrays, bytes, way == 2 ? 4 : 1, 2048);
 }
 
 void BareCopy(std::byte* to, const std::byte* from, int64_t bytes, int pages) {
@@ -94,14 +132,15 @@ void BareCopy(std::byte* to, const std::byte* from, int64_t bytes, int pages) {
   std::memcpy(to + done, from + done, bytes - done);
 }
 
-uint64_t ReadRows(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows) {
-  ForEachLine(table, row_bytes, rows, [table](int64_t at) { Load(table + at); });
+uint64_t ReadRows(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows,
+                  size_t way) {
+  TouchRows(table, row_bytes, rows, way, [table](int64_t at) { Load(table + at); });
   return rows.size() * ((row_bytes + kLine - 1) / kLine);
 }
 
-void RewriteRows(std::byte* table, int64_t row_bytes, std::span<const int64_t> rows) {
+void RewriteRows(std::byte* table, int64_t row_bytes, std::span<const int64_t> rows, size_t way) {
   volatile std::byte* bytes = table;
-  ForEachLine(table, row_bytes, rows, [bytes](int64_t at) { bytes[at] = std::byte{bytes[at]}; });
+  TouchRows(table, row_bytes, rows, way, [bytes](int64_t at) { bytes[at] = std::byte{bytes[at]}; });
 }
 
 }  // namespace recperf::bench

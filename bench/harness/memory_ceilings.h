@@ -8,8 +8,11 @@
 
 namespace recperf::bench {
 
+// The reads below can prefetch in this many ways. Which is fastest depends on the machine.
+inline constexpr size_t kPrefetchWays = 4;
+
 // Reads every cache line of `arrays`, which have `bytes` each, and returns how many.
-uint64_t StreamingRead(std::span<const std::byte* const> arrays, int64_t bytes);
+uint64_t StreamingRead(std::span<const std::byte* const> arrays, int64_t bytes, size_t way = 0);
 
 inline constexpr int kCachedLoop = -1;
 
@@ -19,9 +22,11 @@ inline constexpr int kCachedLoop = -1;
 void BareCopy(std::byte* to, const std::byte* from, int64_t bytes, int pages);
 
 // Reads every cache line of the given rows of a table, with prefetch, and returns how many.
-uint64_t ReadRows(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows);
+uint64_t ReadRows(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows,
+                  size_t way = 0);
 
 // As ReadRows, and writes each line back unchanged.
-void RewriteRows(std::byte* table, int64_t row_bytes, std::span<const int64_t> rows);
+void RewriteRows(std::byte* table, int64_t row_bytes, std::span<const int64_t> rows,
+                 size_t way = 0);
 
 }  // namespace recperf::bench

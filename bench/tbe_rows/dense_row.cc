@@ -12,6 +12,7 @@
 #include "bench/harness/libtorch.h"
 #include "bench/harness/machine.h"
 #include "bench/harness/memory_ceilings.h"
+#include "bench/harness/trial.h"
 #include "bench/tbe_rows/feed.h"
 #include "bench/tbe_rows/rows.h"
 #include "bench/tbe_rows/ssd_plan.h"
@@ -50,7 +51,9 @@ class DenseSides : public Row {
     std::vector<at::Tensor> copies;
     for (int64_t t = 0; t < std::ssize(model.config.tables); ++t) {
       tables_.push_back(ours_.table(t));
-      if (baselines) OnOurPages([&] { copies.push_back(tables_.back().clone()); });
+      // Under a hypervisor, two allocations can differ in speed, so lookups read the same one.
+      const at::Tensor& own = tables_.back();
+      if (baselines) OnOurPages([&] { copies.push_back(train_ ? own.clone() : own.contiguous()); });
       const TableConfig& table = model.config.tables[t];
       const int64_t state_bytes = WideStates(model.config.optimizer.kind) * table.dim * 4;
       if (baselines && train_ && !on_gpu_ && state_bytes > 0) {
@@ -113,7 +116,11 @@ class DenseSides : public Row {
   }
 
   // All sides draw from one stream, so none finds rows that another has just fetched.
-  void Prepare(Side /*side*/, int64_t iterations) override {
+  void Prepare(Side side, int64_t iterations) override {
+    if (side == Side::kCeiling && !prefetch_way_) {
+      prefetch_way_ =
+          FastestWay(kPrefetchWays, [this](size_t way) { RunCeiling(feed_.Draw(1)[0], way); });
+    }
     feed_.Draw(iterations);
     next_ = 0;
   }
@@ -124,9 +131,7 @@ class DenseSides : public Row {
       if (side == Side::kOurs) {
         RunOurs(batch);
       } else if (side == Side::kCeiling) {
-        // No row can be updated before the whole lookup has ended, so a step fetches each twice.
-        TouchRows(batch, /*write=*/false);
-        if (train_) TouchRows(batch, /*write=*/true);
+        RunCeiling(batch, *prefetch_way_);
       } else if (baseline_) {
         train_ ? baseline_->TrainByHand(ByTable(batch), batch.grad_output)
                : baseline_->Lookup(ByTable(batch));
@@ -157,16 +162,22 @@ class DenseSides : public Row {
     return output;
   }
 
-  void TouchRows(const TensorBatch& batch, bool write) {
+  // No row can be updated before the whole lookup has ended, so a step fetches each twice.
+  void RunCeiling(const TensorBatch& batch, size_t way) {
+    TouchRows(batch, /*write=*/false, way);
+    if (train_) TouchRows(batch, /*write=*/true, way);
+  }
+
+  void TouchRows(const TensorBatch& batch, bool write, size_t way) {
     for (size_t t = 0; t < tables_.size(); ++t) {
       auto* table = static_cast<std::byte*>(tables_[t].mutable_data_ptr());
       const int64_t row_bytes = tables_[t].stride(0) * tables_[t].element_size();
       const int64_t state_bytes = WideStates(model_.config.optimizer.kind) * tables_[t].size(1) * 4;
       at::parallel_for(0, std::ssize(batch.ids(t)), 512, [&](int64_t begin, int64_t end) {
         const std::span<const int64_t> ids = batch.ids(t).subspan(begin, end - begin);
-        if (!write) return benchmark::DoNotOptimize(ReadRows(table, row_bytes, ids));
-        RewriteRows(table, row_bytes, ids);
-        if (!states_.empty()) RewriteRows(states_[t]->data(), state_bytes, ids);
+        if (!write) return benchmark::DoNotOptimize(ReadRows(table, row_bytes, ids, way));
+        RewriteRows(table, row_bytes, ids, way);
+        if (!states_.empty()) RewriteRows(states_[t]->data(), state_bytes, ids, way);
       });
     }
   }
@@ -179,6 +190,7 @@ class DenseSides : public Row {
   std::vector<at::Tensor> tables_;
   std::vector<std::unique_ptr<HugeBuffer>> states_;  // the ceiling's stand-ins for Adam's moments
   std::optional<AtenTbe> baseline_;
+  std::optional<size_t> prefetch_way_;
   Feed feed_;
   size_t next_ = 0;
 };

@@ -14,19 +14,17 @@ HWY_BEFORE_NAMESPACE();
 namespace recperf::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-// The structs come by value, so that stores cannot alias them.
-template <class T>
+// The structs come by value, so that stores cannot alias them. Whatever is the same for all rows is
+// a template parameter: the fewer instructions a row takes, the more misses the processor overlaps.
+template <class T, Into kCache, bool kWeighted>
 void Pool(const Bags bags, const Feature feature, float* output, int64_t begin, int64_t end) {
   constexpr int64_t kBytes = sizeof(T);
   const Floats d;
   const int64_t dim = feature.table.dim;
   const int64_t last = bags.offsets[end];
   const int64_t distance = PrefetchDistance(dim * kBytes);
-  const auto row_at = [&](int64_t i) {
-    return reinterpret_cast<const T*>(feature.table.weights.At(bags.rows[i]));
-  };
   for (int64_t i = bags.offsets[begin]; i < std::min(last, bags.offsets[begin] + distance); ++i) {
-    PrefetchBytes(row_at(i), dim * kBytes);
+    PrefetchBytes<kCache>(feature.table.weights.At(bags.rows[i]), dim * kBytes);
   }
 
   for (int64_t bag = begin; bag < end; ++bag) {
@@ -40,17 +38,20 @@ void Pool(const Bags bags, const Feature feature, float* output, int64_t begin, 
       Vector sums[kVectors];
       HWY_UNROLL(8)
       for (Vector& sum : sums) sum = hn::Zero(d);
+      Field strip = feature.table.weights;
+      strip.data += column * kBytes;
       for (int64_t i = first; i < stop; ++i) {
         // Each strip fetches its own columns, which spreads the misses evenly over the work.
-        if (i + distance < last)
-          PrefetchBytes(row_at(i + distance) + column, kVectors * count * kBytes);
+        if (HWY_LIKELY(i < last - distance))
+          PrefetchBytes<kCache>(strip.At(bags.rows[i + distance]), kVectors * count * kBytes);
         if (HWY_UNLIKELY(bags.rows[i] < 0)) continue;
-        const T* row = row_at(i) + column;
-        const Vector weight =
-            hn::Set(d, bags.sample_weights == nullptr ? 1 : bags.sample_weights[i]);
+        const auto* row = reinterpret_cast<const T*>(strip.At(bags.rows[i]));
         HWY_UNROLL(8)
-        for (int v = 0; v < kVectors; ++v)
-          sums[v] = hn::MulAdd(weight, Columns<kPartial>{v * kLanes, count}.Load(row), sums[v]);
+        for (int v = 0; v < kVectors; ++v) {
+          const Vector values = Columns<kPartial>{v * kLanes, count}.Load(row);
+          sums[v] = kWeighted ? hn::MulAdd(hn::Set(d, bags.sample_weights[i]), values, sums[v])
+                              : hn::Add(values, sums[v]);
+        }
       }
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v) {
@@ -73,8 +74,13 @@ float Dot(const T* row, const float* gradient, int64_t dim) {
 }  // namespace
 
 void LookupRange(const Bags& bags, const Feature& feature, float* out, int64_t begin, int64_t end) {
-  WithElement(feature.table.weights.precision,
-              [&]<class T>(T) HWY_ATTR { Pool<T>(bags, feature, out, begin, end); });
+  const bool zen = __builtin_cpu_is("amd");  // where a prefetch into L1 is the faster
+  const bool weighted = bags.sample_weights != nullptr;
+  WithElement(feature.table.weights.precision, [&]<class T>(T) HWY_ATTR {
+    const auto pool = zen ? (weighted ? Pool<T, Into::kL1, true> : Pool<T, Into::kL1, false>)
+                          : (weighted ? Pool<T, Into::kL2, true> : Pool<T, Into::kL2, false>);
+    pool(bags, feature, out, begin, end);
+  });
 }
 
 void WeightGradientRange(const Bags& bags, const Feature& feature, const float* grad_output,

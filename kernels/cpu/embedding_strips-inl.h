@@ -45,11 +45,17 @@ HWY_INLINE int64_t PrefetchDistance(int64_t row_bytes) {
   return std::clamp<int64_t>(8192 / row_bytes, 4, 48);
 }
 
-// Into L2, which can have more misses outstanding than L1.
+// The values are the localities of __builtin_prefetch.
+enum class Into { kL2 = 2, kL1 = 3 };
+
+// L2 can have more misses outstanding than L1.
+template <Into kCache = Into::kL2>
 HWY_INLINE void PrefetchBytes(const void* start, int64_t bytes) {
+  constexpr int kLocality = static_cast<int>(kCache);
   const auto* first = static_cast<const std::byte*>(start);
-  for (int64_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(first + i, 0, 2);
-  if (bytes % kLineBytes != 0) __builtin_prefetch(first + bytes - 1, 0, 2);
+  HWY_UNROLL(8)
+  for (int64_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(first + i, 0, kLocality);
+  if (bytes % kLineBytes != 0) __builtin_prefetch(first + bytes - 1, 0, kLocality);
 }
 
 // A row is handled in strips whose size is known when compiling, so that their sums stay in

@@ -133,24 +133,29 @@ TEST(Ceilings, TouchEveryLineAndChangeNothing) {
   for (size_t i = 0; i < table.size(); ++i) table[i] = static_cast<std::byte>(i / 64);
   const std::vector<std::byte> before = table;
   const std::vector<int64_t> rows{7, 1};
-  EXPECT_EQ(ReadRows(table.data(), 128, rows), 4);
-  EXPECT_EQ(StreamingRead(std::vector<const std::byte*>{table.data(), &table[512]}, 512), 16);
-  RewriteRows(table.data(), 128, rows);
-  EXPECT_EQ(table, before);
+  const std::vector<const std::byte*> halves{table.data(), &table[512]};
+  for (size_t way = 0; way < kPrefetchWays; ++way) {
+    EXPECT_EQ(ReadRows(table.data(), 128, rows, way), 4);
+    EXPECT_EQ(StreamingRead(halves, 512, way), 16);
+    RewriteRows(table.data(), 128, rows, way);
+    EXPECT_EQ(table, before);
+  }
 }
 
 // A prefetch maps no page, and a load does.
 TEST(Ceilings, LoadWhatTheyAreGivenAndNoMore) {
   constexpr int64_t kPage = 4096;
-  std::vector<unsigned char> mapped(8);
-  void* table = mmap(nullptr, 8 * kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  ASSERT_NE(table, MAP_FAILED);
-  madvise(table, 8 * kPage, MADV_NOHUGEPAGE);
-  ReadRows(static_cast<const std::byte*>(table), 2 * kPage, std::vector<int64_t>{3, 1});
-  StreamingRead(std::vector{static_cast<const std::byte*>(table)}, kPage);
-  ASSERT_EQ(mincore(table, 8 * kPage, mapped.data()), 0);
-  munmap(table, 8 * kPage);
-  EXPECT_EQ(mapped, (std::vector<unsigned char>{1, 0, 1, 1, 0, 0, 1, 1}));
+  for (size_t way = 0; way < kPrefetchWays; ++way) {
+    std::vector<unsigned char> mapped(8);
+    void* table = mmap(nullptr, 8 * kPage, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ASSERT_NE(table, MAP_FAILED);
+    madvise(table, 8 * kPage, MADV_NOHUGEPAGE);
+    ReadRows(static_cast<const std::byte*>(table), 2 * kPage, std::vector<int64_t>{3, 1}, way);
+    StreamingRead(std::vector{static_cast<const std::byte*>(table)}, kPage, way);
+    ASSERT_EQ(mincore(table, 8 * kPage, mapped.data()), 0);
+    munmap(table, 8 * kPage);
+    EXPECT_EQ(mapped, (std::vector<unsigned char>{1, 0, 1, 1, 0, 0, 1, 1})) << way;
+  }
 }
 
 TEST(Ceilings, CopyEveryByteAndNoMore) {
