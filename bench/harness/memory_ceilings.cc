@@ -15,6 +15,14 @@ constexpr int64_t kLine = 64;
 // Nothing uses the value: additions that wait for loads fill the scheduler, and slow later loads.
 void Load(const volatile std::byte* at) { [[maybe_unused]] const std::byte unused = *at; }
 
+// The ways from this one on load into a vector register, which is a quarter faster on Zen 5.
+constexpr size_t kFirstVectorWay = 4;
+
+void LoadIntoVector(const std::byte* at) {
+  __m128i unused;
+  asm volatile("pinsrb $0, %1, %0" : "=x"(unused) : "m"(*at));
+}
+
 // Returns the bytes done, which are whole lines. REQUIRES: if kStream, `to` starts a line.
 template <bool kStream>
 [[gnu::target("avx")]] int64_t CopyLines(std::byte* to, const std::byte* from, int64_t bytes) {
@@ -75,10 +83,10 @@ void TouchRows(const std::byte* table, int64_t row_bytes, std::span<const int64_
                const Touch& touch) {
   if (way == 0) return ForEachLine<kIntoL2, false>(table, row_bytes, rows, 8192, touch);
   if (way == 1) return ForEachLine<kIntoL2, true>(table, row_bytes, rows, 8192, touch);
-  ForEachLine<kIntoL1, true>(table, row_bytes, rows, way == 2 ? 8192 : 16384, touch);
+  ForEachLine<kIntoL1, true>(table, row_bytes, rows, way % 2 == 0 ? 8192 : 16384, touch);
 }
 
-template <int kLocality>
+template <int kLocality, auto kLoad = Load>
 uint64_t ReadStreams(std::span<const std::byte* const> arrays, int64_t bytes, size_t streams,
                      int64_t bytes_ahead) {
   uint64_t lines = 0;
@@ -87,7 +95,7 @@ uint64_t ReadStreams(std::span<const std::byte* const> arrays, int64_t bytes, si
     for (int64_t at = 0; at < bytes; at += kLine) {
       for (const std::byte* array : group) {
         __builtin_prefetch(array + at + bytes_ahead, 0, kLocality);
-        Load(array + at);
+        kLoad(array + at);
         ++lines;
       }
     }
@@ -101,7 +109,9 @@ uint64_t StreamingRead(std::span<const std::byte* const> arrays, int64_t bytes, 
   // On most machines, one sequential stream does not fill the memory system.
   if (way == 0) return ReadStreams<kIntoL2>(arrays, bytes, 8, 1024);
   if (way == 1) return ReadStreams<kIntoL1>(arrays, bytes, 8, 512);
-  return ReadStreams<kIntoL1>(arrays, bytes, way == 2 ? 4 : 1, 2048);
+  const size_t streams = way % 2 == 0 ? 4 : 1;
+  if (way < kFirstVectorWay) return ReadStreams<kIntoL1>(arrays, bytes, streams, 2048);
+  return ReadStreams<kIntoL1, LoadIntoVector>(arrays, bytes, streams, 2048);
 }
 
 void BareCopy(std::byte* to, const std::byte* from, int64_t bytes, int pages) {
@@ -134,7 +144,11 @@ void BareCopy(std::byte* to, const std::byte* from, int64_t bytes, int pages) {
 
 uint64_t ReadRows(const std::byte* table, int64_t row_bytes, std::span<const int64_t> rows,
                   size_t way) {
-  TouchRows(table, row_bytes, rows, way, [table](int64_t at) { Load(table + at); });
+  if (way < kFirstVectorWay) {
+    TouchRows(table, row_bytes, rows, way, [table](int64_t at) { Load(table + at); });
+  } else {
+    TouchRows(table, row_bytes, rows, way, [table](int64_t at) { LoadIntoVector(table + at); });
+  }
   return rows.size() * ((row_bytes + kLine - 1) / kLine);
 }
 

@@ -8,8 +8,8 @@
 
 namespace recperf::bench {
 
-// The reads below can prefetch in this many ways. Which is fastest depends on the machine.
-inline constexpr size_t kPrefetchWays = 4;
+// The reads below can prefetch and load in this many ways. Which is fastest depends on the machine.
+inline constexpr size_t kPrefetchWays = 6;
 
 // Reads every cache line of `arrays`, which have `bytes` each, and returns how many.
 uint64_t StreamingRead(std::span<const std::byte* const> arrays, int64_t bytes, size_t way = 0);
