@@ -2,6 +2,7 @@
 
 import gc
 import random
+import resource
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +13,11 @@ from row import Row, Side
 from recperf.bench.ratios import LEAST_ROUNDS, Ratio, median_ratio
 
 SLICE_SECONDS = 1e-3
+MOST_WARM_UP_CALLS = 16
+
+
+def _page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,13 @@ class Pairing:
         seed: int,
         wait: Callable[[], None],
         clock: Callable[[], float] = time.perf_counter,
+        page_faults: Callable[[], int] = _page_faults,
     ) -> None:
         self._row = row
         self._random = random.Random(seed)
         self._wait = wait
         self._clock = clock
+        self._page_faults = page_faults
         self._our_cpu_seconds = 0.0
         ceiling = [row.ceiling] if row.ceiling else []
         rough = {side: self._seconds_of_call(side) for side in [row.ours, *row.peers, *ceiling]}
@@ -74,9 +82,21 @@ class Pairing:
                 times[side].append(self._slice(side, calls) / (calls * side.jobs))
         return times
 
+    def _warm_up(self, side: Side) -> None:
+        """malloc grows the heap over several calls before it reuses a large aligned block, and
+        paging that in can take ten times as long as the job."""
+        quiet = 0
+        for _ in range(MOST_WARM_UP_CALLS):
+            before = self._page_faults()
+            self._slice(side, 1)
+            quiet = quiet + 1 if self._page_faults() == before else 0
+            if quiet == 3:
+                return
+
     def _seconds_of_call(self, side: Side) -> float:
+        self._warm_up(side)
         calls = 1
-        # The shorter of two leaves out the first call's warm-up, or one interruption.
+        # The shorter of two leaves out one interruption.
         while (seconds := min(self._slice(side, calls) for _ in range(2))) < SLICE_SECONDS / 4:
             calls *= 4
         return seconds / calls

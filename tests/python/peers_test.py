@@ -62,6 +62,28 @@ def test_pairing_takes_the_fastest_peer_and_cancels_drift():
     assert len(set(seen)) == len(seen), "two calls got the same ids"
 
 
+def test_a_peer_is_judged_once_its_heap_has_stopped_growing():
+    now, faults = 0.0, 0
+    growth = [8800, 6400, 6400, 6400, 6400, 0, 6400]
+
+    def side(name, seconds, pages=()):
+        pages = iter(pages)
+
+        def call():
+            nonlocal now, faults
+            fresh = next(pages, 0)
+            faults += fresh
+            now += seconds + fresh * 2e-5
+
+        return Side(name, call)
+
+    peers = [side("steady", 50e-3), side("fast", 10e-3, growth)]
+    row = Row(side("ours", 5e-3), peers, tuple, lambda: None)
+    pairing = Pairing(row, 1, wait=lambda: None, clock=lambda: now, page_faults=lambda: faults)
+    assert pairing.baseline.name == "fast"
+    assert pairing.measure(0).speedup == pytest.approx((2, 2, 2))
+
+
 def test_summary_sets_geometric_means_against_the_first_matching_target():
     speedups = {"a/x/n:1/threads:1": 0.5, "a/x/n:1/threads:2": 8, "a/y/n:1": 3, "b/n:1": 7}
     entries = [{"name": f"peers/{n}/manual_time", "speedup": s} for n, s in speedups.items()]
