@@ -69,7 +69,8 @@ def _environment(build: dict[str, str]) -> dict[str, str]:
     preload = [*os.environ.get("LD_PRELOAD", "").split(), f"{build['prefix']}/lib/libstdc++.so.6"]
     return {
         # Temporaries are reused, as a long-running trainer's allocator would, not paged in anew.
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        # A threshold would not do: blocks of 32 MiB or more are mapped afresh whatever it is.
+        "MALLOC_MMAP_MAX_": "0",
         "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
         # Where FBGEMM generates no kernel, it would otherwise run its slowest, plain loops.
         "FBGEMM_FORCE_AUTOVEC": "1",
