@@ -51,6 +51,8 @@ def test_the_aliasing_form_returns_inputs_that_are_on_the_target():
     outputs = ops.all_to_one(inputs, CPU)
     assert all(output is input for output, input in zip(outputs, inputs, strict=True))
     assert ops.all_to_one([], CPU) == []
+    shards = ops.local_shards_wrapper([torch.ones(2, 3)], [[0, 0]])
+    assert ops.all_to_one([shards], CPU)[0] is shards
 
 
 def test_the_aliasing_form_moves_the_other_inputs_and_keeps_the_order():

@@ -240,9 +240,12 @@ struct Registrations {
   Registrations() {
     all_ops.fallback(torch::CppFunction::makeFromBoxedFunction<&Fallback>());
     RegisterKernels(aten);
+    // It returns inputs themselves, which the fallback would have unwrapped.
+    ours.impl("all_to_one", torch::CppFunction::makeFallthrough());
   }
   torch::Library all_ops{torch::Library::IMPL, "_", kWrapperKey, __FILE__, __LINE__};
   torch::Library aten{torch::Library::IMPL, "aten", kWrapperKey, __FILE__, __LINE__};
+  torch::Library ours{torch::Library::IMPL, "recperf", kWrapperKey, __FILE__, __LINE__};
 };
 const Registrations kRegistrations;
 
