@@ -122,7 +122,7 @@ def measure(row: Row, slices: int, device: torch.device) -> dict[str, Any]:
     ours = statistics.median(times[0])
     speedups = [median_ratio(theirs, times[0]) for theirs in times[1:]]
     speedup, baseline = min(zip(speedups, ways, strict=True))
-    result = {
+    result: dict[str, Any] = {
         "iterations": calls[0] * slices,
         "real_time": ours * 1e9,
         "cpu_time": cpu_seconds / (calls[0] * slices) * 1e9,

@@ -19,8 +19,10 @@ size_t RankOfLowerBound(size_t n) {
   size_t rank = 0;
   // As a logarithm, because 2^-n underflows.
   double log_chance = -static_cast<double>(n) * std::numbers::ln2;
-  for (double below = std::exp(log_chance); below <= kTail; below += std::exp(log_chance)) {
+  double below = std::exp(log_chance);
+  while (below <= kTail) {
     log_chance += std::log(static_cast<double>(n - rank) / static_cast<double>(rank + 1));
+    below += std::exp(log_chance);
     ++rank;
   }
   return rank;

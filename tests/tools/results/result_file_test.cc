@@ -84,7 +84,7 @@ TEST(ResultFile, NoCounterPassesForAField) {
       const std::string entry =
           std::format(R"({}, "run_name": "a", "run_type": "iteration", "{}": {}, "label": "l"}})",
                       kEntry, name, value);
-      const ResultFile file = Parse(Document(entry + ", " + entry));
+      const ResultFile file = Parse(Document(std::format("{0}, {0}", entry)));
       ASSERT_EQ(file.rows.size(), 1) << name;
       const Row& row = file.rows[0];
       EXPECT_EQ(std::tie(row.name, row.status, row.label),
