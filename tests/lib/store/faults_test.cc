@@ -75,8 +75,8 @@ class StoreFaultsTest : public testing::TestWithParam<Variant> {
   std::vector<fs::path> Files() const {
     std::vector<fs::path> files;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(options.directory)) {
-      std::error_code gone;  // an open RocksDB deletes its old log in the background
-      if (entry.file_size(gone) > 0 && !gone) files.push_back(entry.path());
+      std::error_code ignored;  // a file with no size is listed, and fails where it is used
+      if (entry.is_regular_file() && entry.file_size(ignored) != 0) files.push_back(entry.path());
     }
     return files;
   }
@@ -207,8 +207,12 @@ TEST_P(StoreFaultsTest, AnyFileThatIsCutOrMissingIsAnError) {
 TEST_P(StoreFaultsTest, AFileCutWhileItIsOpenIsAnError) {
   const auto store = Open();
   for (const fs::path& path : Files()) {
-    std::error_code gone;
-    fs::resize_file(path, fs::file_size(path, gone) / 3, gone);
+    try {
+      fs::resize_file(path, fs::file_size(path) / 3);
+    } catch (const fs::filesystem_error& error) {
+      // An open RocksDB deletes its old log in the background.
+      if (error.code() != std::errc::no_such_file_or_directory) throw;
+    }
   }
   EXPECT_THROW(Get(*store, all), IoError);
 }
