@@ -69,12 +69,8 @@ class Row:
             return None
         return [torch.empty_like(like) for _ in range(self.world_size)]
 
-
-class AllToOne(Row):
-    op = "all_to_one"
-
-    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
-        inputs = self.inputs(dist.get_rank(), device)
+    def gather_each(self, inputs: list[torch.Tensor]) -> Side:
+        """One gather per tensor, all queued before any is awaited. The root gets them by rank."""
         buffers = [self.receive_buffers(tensor) for tensor in inputs]
         by_rank = list(zip(*buffers, strict=True)) if dist.get_rank() == ROOT else None
 
@@ -84,6 +80,14 @@ class AllToOne(Row):
                 work.wait()
             return by_rank
 
+        return each
+
+
+class AllToOne(Row):
+    op = "all_to_one"
+
+    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
+        inputs = self.inputs(dist.get_rank(), device)
         stacks = self.receive_buffers(torch.stack(inputs))
         views = stacks and [stack.unbind() for stack in stacks]
 
@@ -93,7 +97,7 @@ class AllToOne(Row):
 
         group = dist.group.WORLD.group_name
         return lambda: torch.ops.recperf.all_to_one_process(inputs, ROOT, group), {
-            "one gather per tensor, all queued before any is awaited": each,
+            "one gather per tensor, all queued before any is awaited": self.gather_each(inputs),
             "stack, one gather": stacked,
         }
 
@@ -107,14 +111,20 @@ class Merge(Row):
     def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
         inputs = self.inputs(dist.get_rank(), device)
         buffers = self.receive_buffers(torch.cat(inputs, 1))
+        each = self.gather_each(inputs)
 
-        def baseline() -> Any:
+        def packed() -> Any:
             dist.gather(torch.cat(inputs, 1), buffers, ROOT)
             return buffers and torch.cat(buffers, 1)
 
+        def unpacked() -> Any:
+            by_rank = each()
+            return by_rank and torch.cat([tensor for tensors in by_rank for tensor in tensors], 1)
+
         group = dist.group.WORLD.group_name
         return lambda: torch.ops.recperf.merge_to_one_process(inputs, ROOT, group), {
-            "cat, one gather, cat": baseline
+            "cat, one gather, cat": packed,
+            "one gather per tensor, cat": unpacked,
         }
 
     def expected(self, by_rank: list[list[torch.Tensor]]) -> Any:
