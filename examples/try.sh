@@ -4,7 +4,7 @@
 #                                     the system's CMake and compiler
 #   examples/try.sh bazel             builds and runs examples/bazel on this checkout's last commit,
 #                                     through a git URL; that compiles the whole library again
-#   examples/try.sh bazel-quick       analyses it, and compiles one small library
+#   examples/try.sh bazel-quick       analyses it, and checks the last release's labels and paths
 set -euo pipefail
 
 top=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/..
@@ -46,6 +46,16 @@ enter_workspace() {
   sed -i "s|https://example.com|file://$scratch|" WORKSPACE
 }
 
+use_released_labels() {
+  mkdir released
+  cp "$top/tests/include/released_paths.cc" released
+  cat >released/BUILD.bazel <<END
+filegroup(name = "labels", testonly = True, srcs = [$(sed 's/.*/"@recperf&",/' "$top/tests/include/released_labels.txt")])
+cc_library(name = "paths", srcs = ["released_paths.cc"], linkstatic = True, deps = ["@recperf//" + label for label in [
+    "bench/harness:scratch", "lib/core:version", "lib/gather:copy_planner", "bench/harness:row"]])
+END
+}
+
 case ${1:-} in
   cmake) try_cmake "${2:-}" ;;
   bazel)
@@ -58,8 +68,13 @@ case ${1:-} in
     ;;
   bazel-quick)
     enter_workspace
-    bazel build --nobuild //... @recperf//tools:ab
-    bazel build @recperf//lib/gather:copy_planner
+    use_released_labels
+    bazel build --nobuild //...
+    bazel build --output_groups=compilation_outputs //released:paths
+    mkdir private
+    echo 'cc_library(name = "x", deps = ["@recperf//lib/copy:carve"])' >private/BUILD.bazel
+    refusal=$(bazel build --nobuild //private:x 2>&1) || true
+    [[ $refusal == *"not visible"* ]] || recperf_die "a private target is not refused: $refusal"
     ;;
   *) recperf_die "usage: examples/try.sh cmake [ARCHIVE] | bazel | bazel-quick" ;;
 esac

@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 
@@ -40,9 +41,10 @@ struct RunOffsets {
   int64_t dst;
 };
 
-// Index of the first entry whose `end` exceeds `position`. REQUIRES: there is one.
+// Index of the first entry whose `end` exceeds `position`.
 template <class Entry>
 RECPERF_HOST_DEVICE int64_t FindByEnd(const Entry* entries, int64_t count, int64_t position) {
+  assert(count > 0 && entries[count - 1].end > position);
   int64_t low = 0;
   int64_t high = count - 1;
   while (low < high) {

@@ -69,6 +69,7 @@ RECPERF_HOST_DEVICE inline uint64_t RoundingKey(const Optimizer& optimizer, int6
 // no branches, so that it vectorises.
 template <Precision kTo>
 RECPERF_HOST_DEVICE inline float RoundAtRandom(float value, uint32_t noise) {
+  static_assert(kTo == Precision::kFloat16 || kTo == Precision::kBFloat16);
   constexpr uint32_t kSign = 0x80000000;
   constexpr int32_t kInfinity = 0x7F800000;
   constexpr uint32_t kDropped = kTo == Precision::kFloat16 ? 0x1FFF : 0xFFFF;

@@ -8,12 +8,29 @@ namespace recperf {
 
 enum class Precision { kFloat32, kFloat16, kBFloat16 };
 
-constexpr int64_t BytesOf(Precision precision) { return precision == Precision::kFloat32 ? 4 : 2; }
+constexpr int64_t BytesOf(Precision precision) {
+  switch (precision) {
+    case Precision::kFloat32:
+      return 4;
+    case Precision::kFloat16:
+    case Precision::kBFloat16:
+      return 2;
+  }
+  __builtin_unreachable();
+}
 
 enum class OptimizerKind { kRowwiseAdagrad, kSgd, kPartialRowwiseAdam, kAdam };
 
 constexpr bool IsAdam(OptimizerKind kind) {
-  return kind == OptimizerKind::kAdam || kind == OptimizerKind::kPartialRowwiseAdam;
+  switch (kind) {
+    case OptimizerKind::kRowwiseAdagrad:
+    case OptimizerKind::kSgd:
+      return false;
+    case OptimizerKind::kPartialRowwiseAdam:
+    case OptimizerKind::kAdam:
+      return true;
+  }
+  __builtin_unreachable();
 }
 
 // The CPU's update kernel keeps one row on its stack.

@@ -5,11 +5,11 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <format>
 #include <fstream>
 
+#include "lib/core/text.h"
+#include "lib/support/user_files.h"
 #include "tests/conformance/ops.h"
-#include "tools/common/user_path.h"
 
 namespace recperf::conformance {
 namespace {
@@ -53,14 +53,14 @@ std::vector<Case> ReadCases() {
     std::vector<Case> cases;
     for (const Json& json : all.at("cases").get_ref<const Json::array_t&>()) {
       // GoogleTest needs unique names of letters, digits and underscores.
-      std::string name = std::format("{}_{}", cases.size(), json.value("id", ""));
+      std::string name = StrFormat("{}_{}", cases.size(), json.value("id", ""));
       std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
       cases.push_back({name, json});
     }
     if (cases.empty()) throw BadCase("it has no cases");
     return cases;
   } catch (const std::exception& error) {
-    return {{"file", {}, std::format("cannot use {}: {}", path.string(), error.what())}};
+    return {{"file", {}, StrFormat("cannot use {}: {}", path.string(), error.what())}};
   }
 }
 

@@ -6,12 +6,12 @@ usage() {
   cat <<'TEXT'
 usage: tools/calibrate.sh [--trials N] [--budget SECONDS] [--rows REGEX] [--no-build] [EXPERIMENT...]
 
-  identical    //bench:suite against itself, on the rows of --rows
-  ten          10% more work, in a CPU-bound and a memory-bound row
+  identical    //bench:suite against itself, on the benchmarks of --rows
+  ten          10% more work, in a CPU-bound and a memory-bound benchmark
   four         4% more CPU-bound work, at a 2% threshold
   smallest     the least CPU-bound work caught in 9 of 10 trials, at a threshold of half of it
   whole-runs   25% more work in a binary without our harness
-  spread       how much pairs differ on an SSD row and a threaded row
+  spread       how much pairs differ on an SSD benchmark and a threaded benchmark
 
 The default is all of them, with 20 trials of at most 60 s.
 TEXT
@@ -54,11 +54,11 @@ run_ab() {
   ((code != 2 && code <= 3)) || exit "$code"
 }
 
-# ab writes one row a line.
+# ab writes one benchmark a line.
 count_rows() { grep -c "^ *{\"name\":.*${1:-}" "$json" || true; }
 
 # run_trials TITLE BINARY [FLAG...] prints one line of the table, and leaves the count in $caught.
-# A trial has caught the slowdown only if every row is a regression.
+# A trial has caught the slowdown only if every benchmark is a regression.
 run_trials() {
   local title=$1 trial began longest=0 start=$SECONDS exits=(0 0 0 0)
   caught=0
@@ -94,7 +94,7 @@ smallest() {
 # spread TITLE FILTER [FLAG...]. At a threshold of zero, pairs are added until the budget ends.
 spread() {
   if ! "$suite" --benchmark_list_tests --benchmark_filter="$2" "${@:3}" &>/dev/null; then
-    findings+=("Spread of $1: no row matches $2")
+    findings+=("Spread of $1: no benchmark matches $2")
     return
   fi
   run_ab "$suite" --threshold 0 --filter "$2" -- "${@:3}"
@@ -108,7 +108,7 @@ spread() {
 findings=()
 echo "$trials trials of at most $budget s on $(nproc) CPUs:$(grep -m1 'model name' /proc/cpuinfo | cut -d: -f2)"
 echo
-echo '| Experiment | Rows | Pass | Inconclusive | Alarm | Every row caught | Mean time | Longest |'
+echo '| Experiment | Benchmarks | Pass | Inconclusive | Alarm | Every benchmark caught | Mean time | Longest |'
 echo '|---|--:|--:|--:|--:|--:|--:|--:|'
 for experiment in "${experiments[@]}"; do
   case $experiment in
@@ -118,8 +118,8 @@ for experiment in "${experiments[@]}"; do
     smallest) smallest ;;
     whole-runs) run_trials '25% more work, whole runs, threshold 5%' "$plain" --new-arg=--extra-work=25 ;;
     spread)
-      spread 'an SSD row' '^store/read/cold/store:rocksdb/manual_time'
-      spread 'a threaded row' '^gather/sum/typical' --threads=2
+      spread 'an SSD benchmark' '^store/read/cold/store:rocksdb/manual_time'
+      spread 'a threaded benchmark' '^gather/sum/typical' --threads=2
       ;;
   esac
 done

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The exact counters of the quick preset, against their committed baseline. No timing is involved.
-#   tools/counters.sh check      fails if a counter is worse, or a row fails or is gone
+#   tools/counters.sh check      fails if a counter is worse, or a benchmark fails or is gone
 #   tools/counters.sh refresh    rewrites the baseline
 set -euo pipefail
 
@@ -21,7 +21,7 @@ if [[ $1 == check ]]; then
 fi
 
 if grep -q '"skipped": true' "$measured"; then
-  echo "A row was skipped on this machine, so $baseline would lose it; it is unchanged." >&2
+  echo "A benchmark was skipped on this machine, so $baseline would lose it; it is unchanged." >&2
   exit 1
 fi
 # Google Benchmark writes one key a line. Keeping only what is exact makes the file the same on

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures this machine into results/MACHINE, and fills docs/results.md from that folder.
+# Measures this machine into results/MACHINE, and fills results/README.md from that folder.
 #   tools/measure.sh MACHINE                  the full preset and the peers
 #   tools/measure.sh MACHINE full|peers       one of them
 #   tools/measure.sh MACHINE NAME TARGET [FLAG...]   any Bazel target or Python script, into NAME.json
@@ -49,7 +49,7 @@ measure() {
   local program=("$root/tools/bazel" run "$1" --)
   [[ $1 != *.py ]] || program=("$root/tools/python" "$1")
   rm -f "$raw"
-  # A run with a failed row is whole too, and the page names that row.
+  # A run with a failed benchmark is whole too, and the page names that benchmark.
   "${program[@]}" "${@:2}" --benchmark_out="$raw" || status=1
   if [[ ! -s $raw ]] || grep -q '^ *"partial": "true"' "$raw"; then
     echo "measure: $1 wrote no results of a whole run, so results/$machine/$name.json is unchanged" >&2

@@ -9,7 +9,7 @@ on:
         type: string
         required: true
       rows:
-        description: A regular expression that picks rows of //bench:suite
+        description: A regular expression that picks benchmarks of //bench:suite
         type: string
         required: true
       budget:

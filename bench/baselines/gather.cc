@@ -11,7 +11,7 @@
 
 #include "bench/harness/memory_ceilings.h"
 #include "bench/harness/trial.h"
-#include "lib/core/cuda_stream.h"
+#include "lib/launch/cuda_stream.h"
 
 namespace recperf::bench {
 namespace {

@@ -1,4 +1,4 @@
-// What the gather rows are compared with.
+// What the gather benchmarks are compared with.
 
 #pragma once
 

@@ -1,11 +1,11 @@
-// The calibration rows under stock Google Benchmark, as a binary without our harness.
+// The calibration benchmarks under stock Google Benchmark, as a binary without our harness.
 
 #include <benchmark/benchmark.h>
 
 #include <optional>
 
 #include "bench/calibration_rows/work.h"
-#include "tools/common/flags.h"
+#include "lib/support/flags.h"
 
 int main(int argc, char** argv) {
   using recperf::bench::KnownWork;

@@ -22,7 +22,7 @@ int64_t KnownWork::Run() {
   return kind_ == Kind::kHash ? Hash() : Read(kind_ == Kind::kStream ? 1 : kScatter);
 }
 
-// Independent chains fill the core, so the row feels a busy neighbour as real kernels do.
+// Independent chains fill the core, so the benchmark feels a busy neighbour as real kernels do.
 int64_t KnownWork::Hash() {
   const auto mix = [](uint64_t x) { return (x ^ x >> 29) * kScatter; };
   uint64_t a = state_;

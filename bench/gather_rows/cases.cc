@@ -4,7 +4,6 @@
 #include <ATen/Parallel.h>
 #include <benchmark/benchmark.h>
 
-#include <format>
 #include <map>
 #include <optional>
 
@@ -15,9 +14,11 @@
 #include "bench/harness/memory_ceilings.h"
 #include "bench/harness/trial.h"
 #include "bench/harness/tuned_baseline.h"
-#include "lib/gather/carve.h"
+#include "lib/copy/carve.h"
+#include "lib/copy/transfer.h"
+#include "lib/core/arithmetic.h"
+#include "lib/core/text.h"
 #include "lib/gather/gather.h"
-#include "lib/gather/transfer.h"
 
 namespace recperf::bench {
 namespace {
@@ -29,8 +30,8 @@ const std::map<std::string, at::ScalarType> kDtypes{
     {"int64", at::kLong},        {"uint8", at::kByte},
 };
 
-// The tensors of one row. Each device's inputs are views of one block, as are given outputs, so
-// that the ceiling can be a single plain copy of the very memory that the other sides use.
+// The tensors of one benchmark. Each device's inputs are views of one block, as are given outputs,
+// so that the ceiling can be a single plain copy of the very memory that the other sides use.
 struct Tensors {
   explicit Tensors(const GatherCase& spec) : target(DeviceAt(spec.target)) {
     const int highest_gpu = std::max(spec.target, std::ranges::max(spec.sources));
@@ -39,18 +40,18 @@ struct Tensors {
     const at::ScalarType dtype = kDtypes.at(spec.dtype);
     const auto element = static_cast<int64_t>(c10::elementSize(dtype));
     const auto padded = [element](int64_t elements) {
-      return (elements * element + 63) / 64 * 64 / element;
+      return RoundUp(elements * element, 64) / element;
     };
     int64_t elements = 0;
     int64_t distinct = 0;
-    int64_t room = 0;
+    int64_t capacity = 0;
     for (const Shape& shape : spec.shapes) {
       elements += shape.Elements();
       distinct += std::min(shape.Extent(), shape.Elements());
-      room += padded(std::max(shape.Extent(), shape.Elements()));
+      capacity += padded(std::max(shape.Extent(), shape.Elements()));
     }
     bytes = elements * element * std::ssize(spec.sources);
-    if (target.is_cpu()) RequireMemory((spec.given_outputs ? 2 : 4) * room * element);
+    if (target.is_cpu()) RequireMemory((spec.given_outputs ? 2 : 4) * capacity * element);
 
     // The ceiling's output gets huge pages where ours does.
     const int64_t size = elements * std::ssize(spec.sources);
@@ -58,7 +59,7 @@ struct Tensors {
                                       : EmptyOutput({size}, dtype, target).zero_();
     for (const int source : spec.sources) {
       // Small whole numbers: every order of adding them gives the same sum.
-      const at::Tensor block = at::randint(8, {room}, at::kByte).to(DeviceAt(source), dtype);
+      const at::Tensor block = at::randint(8, {capacity}, at::kByte).to(DeviceAt(source), dtype);
       plain_inputs.push_back(block.narrow(0, 0, elements));
       plain_outputs.push_back(
           output_block.narrow(0, elements * std::ssize(plain_outputs), elements));
@@ -139,7 +140,7 @@ std::unique_ptr<Row> Tuned(std::unique_ptr<Row> row, std::vector<OtherWay> other
   return WithTunedBaseline(std::move(row), std::move(others));
 }
 
-// Only CPU rows that allocate are tuned: a trial has no GPU clock, and given outputs leave no
+// Only CPU benchmarks that allocate are tuned: a trial has no GPU clock, and given outputs leave no
 // choice.
 std::unique_ptr<Row> OnItsDevice(const GatherCase& spec, std::unique_ptr<Row> row,
                                  std::vector<OtherWay> others = {}) {
@@ -165,9 +166,9 @@ class AllToOneSides : public Row {
   explicit AllToOneSides(const GatherCase& spec) : spec_(spec), tensors_(spec) {
     if (spec.target < 0 || spec.sources == std::vector{spec.target} || spec.sources[0] < 0) return;
     for (const int source : spec.sources) {
-      routes_ += std::format(", cuda:{} {}", source,
-                             RouteName(ChooseRoute({source, spec.target}, HasPeerAccess)));
-      rates_[std::format("gpu{}_bytes_per_second", source)] = RateAlone(source);
+      routes_ += StrFormat(", cuda:{} {}", source,
+                           RouteName(ChooseRoute({source, spec.target}, HasPeerAccess)));
+      rates_[StrFormat("gpu{}_bytes_per_second", source)] = RateAlone(source);
     }
   }
 

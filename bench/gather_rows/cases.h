@@ -1,4 +1,4 @@
-// Builds the row for one gather op on one set of inputs. Callers need no libtorch.
+// Builds the benchmark for one gather op on one set of inputs. Callers need no libtorch.
 
 #pragma once
 

@@ -1,9 +1,8 @@
-// The list of gather rows.
+// The list of gather benchmarks.
 
 #include "bench/harness/family.h"
 
 #include <algorithm>
-#include <format>
 #include <regex>
 #include <thread>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "bench/gather_rows/cases.h"
 #include "bench/harness/setting_text.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -25,7 +25,7 @@ std::string DimensionsText(const std::vector<Shape>& shapes, std::vector<int64_t
   std::vector<std::string> texts;
   for (const Shape& shape : shapes) {
     std::string text;
-    for (const int64_t n : shape.*part) text += std::format("{}{}", text.empty() ? "" : "x", n);
+    for (const int64_t n : shape.*part) text += StrFormat("{}{}", text.empty() ? "" : "x", n);
     texts.push_back(text.empty() ? if_none : text);
   }
   return ListText(texts);
@@ -41,7 +41,7 @@ class GatherFamily : public Family {
         .CommaSeparated();
     flags.Add("--target", &target_,
               "gather: the GPU to gather them on; by default that of --device");
-    flags.Add("--gpu-hold", &hold_, "off keeps launch time in GPU rows").OneOf({"on", "off"});
+    flags.Add("--gpu-hold", &hold_, "off keeps launch time in GPU benchmarks").OneOf({"on", "off"});
   }
 
   void AddRows(const Options& options, RowList& rows) override {
@@ -91,7 +91,7 @@ class GatherFamily : public Family {
 
   void AddHeadlineRows() {
     for (int rank = 0; rank <= 5; ++rank) {
-      Add(std::format("all_to_one/many_small/rank:{}", rank), AllToOneRow,
+      Add(StrFormat("all_to_one/many_small/rank:{}", rank), AllToOneRow,
           Case(Repeat(256, CubeOf(256, rank))));
     }
     Add("all_to_one/large", AllToOneRow, IntoGiven(Case(Repeat(8, {{8192, 512}}))));
@@ -106,10 +106,10 @@ class GatherFamily : public Family {
                                        std::pair{"large", Repeat(8, {{8192, 512}})}}) {
       GatherCase upload = Case(shapes);
       upload.sources = {kHost};
-      Add(std::format("all_to_one/host_to_device/case:{}", name), AllToOneRow, upload);
+      Add(StrFormat("all_to_one/host_to_device/case:{}", name), AllToOneRow, upload);
       GatherCase download = Case(shapes);
       download.target = kHost;
-      Add(std::format("all_to_one/device_to_host/case:{}", name), AllToOneRow, download);
+      Add(StrFormat("all_to_one/device_to_host/case:{}", name), AllToOneRow, download);
     }
   }
 
@@ -121,16 +121,15 @@ class GatherFamily : public Family {
       Add("all_to_one/" + point, AllToOneRow, spec, threads);
     };
     for (int rank = 0; rank <= 6; ++rank) {
-      add(std::format("by_rank/rank:{}", rank),
-          Case(Repeat(kCount, CubeOf(base.Elements(), rank))));
+      add(StrFormat("by_rank/rank:{}", rank), Case(Repeat(kCount, CubeOf(base.Elements(), rank))));
     }
     for (int64_t count = 1; count <= 4096; count *= 4) {
-      add(std::format("by_count/count:{}", count), Case(Repeat(count, base)));
+      add(StrFormat("by_count/count:{}", count), Case(Repeat(count, base)));
     }
-    // Four tensors, so that the largest row stays under 1 GiB.
+    // Four tensors, so that the largest benchmark stays under 1 GiB.
     for (const int64_t bytes :
          {0, 4, 64, 1 << 10, 16 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20}) {
-      add(std::format("by_size/bytes:{}", bytes), Case(Repeat(4, {{bytes / 4}})));
+      add(StrFormat("by_size/bytes:{}", bytes), Case(Repeat(4, {{bytes / 4}})));
     }
     for (const std::string& dtype : GatherDtypes()) {
       add("by_dtype/dtype:" + dtype, Case(Repeat(kCount, base), dtype));
@@ -150,7 +149,7 @@ class GatherFamily : public Family {
       for (int64_t i = 0; i < kCount; ++i) {
         if (i % 4 < percent / 25) spec.shapes[i].sizes[0] = 0;
       }
-      add(std::format("by_empty/percent:{}", percent), spec);
+      add(StrFormat("by_empty/percent:{}", percent), spec);
     }
     for (int64_t threads = 1;
          gpu_ == kHost && std::cmp_less_equal(threads, std::thread::hardware_concurrency());
@@ -165,11 +164,10 @@ class GatherFamily : public Family {
     Add("all_to_one/upstream_default", AllToOneRow, upstream);
     Add("merge/upstream_default", MergeRow, upstream);
     for (int64_t width = 4; width <= 1024; width *= 4) {
-      Add(std::format("merge/by_width/width:{}", width), MergeRow,
-          Case(Repeat(64, {{128, width}})));
+      Add(StrFormat("merge/by_width/width:{}", width), MergeRow, Case(Repeat(64, {{128, width}})));
     }
     for (int64_t count = 2; count <= 128; count *= 4) {
-      Add(std::format("sum/by_count/count:{}", count), SumRow, Case(Repeat(count, {{512, 128}})));
+      Add(StrFormat("sum/by_count/count:{}", count), SumRow, Case(Repeat(count, {{512, 128}})));
     }
     for (const std::string dtype : {"bfloat16", "float16", "float32", "float64", "int64"}) {
       Add("sum/by_dtype/dtype:" + dtype, SumRow, Case(Repeat(8, {{512, 128}}), dtype));
@@ -196,7 +194,7 @@ class GatherFamily : public Family {
     std::smatch match;
     if (std::regex_match(text, match, std::regex("(cuda:)?([0-9]{1,2})")))
       return std::stoi(match[2]);
-    throw InputError(std::format("{}: '{}' is not a GPU's index", flag, text));
+    throw InputError(StrFormat("{}: '{}' is not a GPU's index", flag, text));
   }
 
   void AddManyGpuRows() {
@@ -208,17 +206,17 @@ class GatherFamily : public Family {
       if (std::ranges::count(spec.sources, source) > 0)
         throw InputError("--sources names GPU " + text + " twice");
       spec.sources.push_back(source);
-      route_ += std::format("{}{}", route_.empty() ? "" : ",", source);
+      route_ += StrFormat("{}{}", route_.empty() ? "" : ",", source);
     }
-    route_ += std::format(" with target {}", spec.target);
-    const std::string prefix = std::format("all_to_one/gpus:{}", spec.sources.size());
+    route_ += StrFormat(" with target {}", spec.target);
+    const std::string prefix = StrFormat("all_to_one/gpus:{}", spec.sources.size());
     if (!shapes_.empty()) {
       spec.shapes = ParseShapes(shapes_, strides_);
       return Add(prefix + "/custom", AllToOneRow, spec);
     }
     for (int rank = 0; rank <= 5; ++rank) {
       spec.shapes = Repeat(64, CubeOf(1 << 16, rank));
-      Add(std::format("{}/rank:{}", prefix, rank), AllToOneRow, spec);
+      Add(StrFormat("{}/rank:{}", prefix, rank), AllToOneRow, spec);
     }
   }
 

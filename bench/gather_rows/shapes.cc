@@ -1,14 +1,13 @@
 #include "bench/gather_rows/shapes.h"
 
 #include <algorithm>
-#include <charconv>
-#include <format>
 #include <functional>
 #include <numeric>
 #include <ranges>
 #include <string_view>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -28,13 +27,11 @@ std::vector<std::string> Split(std::string text, char separator) {
 std::vector<int64_t> ParseNumbers(const char* flag, const std::string& text) {
   std::vector<int64_t> numbers;
   for (const std::string& part : Split(text, 'x')) {
-    int64_t& number = numbers.emplace_back(-1);
-    const char* end = part.data() + part.size();
-    if (std::from_chars(part.data(), end, number).ptr != end) number = -1;
+    numbers.push_back(ParseNumber<int64_t>(part).value_or(-1));
   }
   if (numbers.empty() || std::ranges::min(numbers) < 0 || numbers.size() > kMostDimensions) {
-    throw InputError(std::format("{}: '{}' is not 1 to {} whole numbers joined by x, such as 16x64",
-                                 flag, text, kMostDimensions));
+    throw InputError(StrFormat("{}: '{}' is not 1 to {} whole numbers joined by x, such as 16x64",
+                               flag, text, kMostDimensions));
   }
   return numbers;
 }
@@ -76,8 +73,8 @@ std::vector<Shape> ParseShapes(const std::string& shapes, const std::string& str
   const std::vector<std::string> stride_entries = Split(strides, ',');
   if (!strides.empty() && stride_entries.size() != entries.size()) {
     throw InputError(
-        std::format("--strides has {} entries, but --shapes has {}; write - for a contiguous one",
-                    stride_entries.size(), entries.size()));
+        StrFormat("--strides has {} entries, but --shapes has {}; write - for a contiguous one",
+                  stride_entries.size(), entries.size()));
   }
   std::vector<Shape> parsed;
   double elements = 0;
@@ -92,14 +89,14 @@ std::vector<Shape> ParseShapes(const std::string& shapes, const std::string& str
     if (!strides.empty() && stride_entries[i] != "-") {
       shape.strides = ParseNumbers("--strides", stride_entries[i]);
       if (shape.strides.size() != shape.sizes.size()) {
-        throw InputError(std::format("--strides: '{}' does not have the rank of '{}'",
-                                     stride_entries[i], sizes));
+        throw InputError(
+            StrFormat("--strides: '{}' does not have the rank of '{}'", stride_entries[i], sizes));
       }
     }
     if (count.size() != 1 || count[0] < 1 || count[0] > kMostTensors - std::ssize(parsed)) {
       throw InputError(
-          std::format("--shapes: the count in '{}' must be 1 or more, and all together at most {}",
-                      entries[i], kMostTensors));
+          StrFormat("--shapes: the count in '{}' must be 1 or more, and all together at most {}",
+                    entries[i], kMostTensors));
     }
     elements += static_cast<double>(count[0]) * MostElementsOf(shape);
     if (elements > kMostElements) throw InputError("--shapes: more than 2^40 elements in all");

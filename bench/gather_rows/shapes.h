@@ -1,4 +1,4 @@
-// The inputs of a gather row, and the flags that describe the user's own. Needs no libtorch.
+// The inputs of a gather benchmark, and the flags that describe the user's own. Needs no libtorch.
 
 #pragma once
 

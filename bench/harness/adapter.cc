@@ -13,8 +13,8 @@
 namespace recperf::bench {
 namespace {
 
-// However slow a row is, its ratios rest on this many rounds. Six give a median an interval that
-// assumes nothing; a block is too dear for that many.
+// However slow a benchmark is, its ratios rest on this many rounds. Six give a median an interval
+// that assumes nothing; a block is too dear for that many.
 constexpr int64_t kLeastRounds = 6;
 constexpr int64_t kLeastBlocks = 4;
 
@@ -101,7 +101,7 @@ void Adapter::Measure(benchmark::State& state) {
   while (state.KeepRunningBatch(total)) {
     for (int64_t left = total; left > 0; left -= slice) RunRound(std::min(left, slice), state);
   }
-  // An interval needs a second round, which the row's time leaves out.
+  // An interval needs a second round, which the benchmark's time leaves out.
   if (pairing.rounds() == 1 && pairing.Ratio(Side::kBaseline)) {
     for (const Side side : pairing.StartRound()) pairing.Run(side, pairing.Part(side, total));
     pairing.RunDefaults(total);
@@ -137,6 +137,7 @@ void Adapter::Publish(benchmark::State& state) {
   if (info.bytes > 0) state.SetBytesProcessed(info.bytes * state.iterations());
   if (info.items > 0) state.SetItemsProcessed(info.items * state.iterations());
   for (const auto& [name, value] : current_->pairing->Ratios()) state.counters[name] = value;
+  if (current_->spec->uses_disk) state.counters["uses_disk"] = 1;
   Counters own = current_->row->Report();
   own.insert(current_->exact.begin(), current_->exact.end());
   for (const auto& [name, value] : own) {

@@ -1,4 +1,4 @@
-// Lets Google Benchmark drive rows.
+// Lets Google Benchmark drive benchmarks.
 
 #pragma once
 
@@ -17,8 +17,8 @@ namespace recperf::bench {
 
 class Adapter {
  public:
-  // Registers `rows` with Google Benchmark. `exact_iterations` says that the user has fixed their
-  // number. `announce` is told what is about to take time.
+  // Registers `benchmarks` with Google Benchmark. `exact_iterations` says that the user has fixed
+  // their number. `announce` is told what is about to take time.
   Adapter(RowList rows, const Options& options, bool exact_iterations,
           std::function<void(const std::string&)> announce);
 
@@ -26,7 +26,8 @@ class Adapter {
   bool any_measured() const { return any_measured_; }
 
  private:
-  // Google Benchmark enters a row many times, so the one in use stays set up until the next starts.
+  // Google Benchmark enters a benchmark many times, so the one in use stays set up until the next
+  // starts.
   struct Current {
     const RowSpec* spec;
     std::unique_ptr<Row> row;

@@ -15,7 +15,7 @@ void CaptureRow(const RowSpec& spec, const CommandLine& line) {
   const std::unique_ptr<Row> row = OpenRow(spec, line.options);
   std::vector<Side> sides = SidesOf(row->Info(), line.options.baselines);
   if (line.side) {
-    if (std::ranges::count(sides, *line.side) == 0) throw SkipRow("the row has no such side");
+    if (std::ranges::count(sides, *line.side) == 0) throw SkipRow("the benchmark has no such side");
     sides = {*line.side};
   }
   Pairing pairing(*row, sides, line.options.seed);

@@ -1,11 +1,11 @@
 #include "bench/harness/command_line.h"
 
-#include <format>
 #include <map>
 #include <regex>
 
 #include "lib/core/error.h"
-#include "tools/common/user_path.h"
+#include "lib/core/text.h"
+#include "lib/support/user_files.h"
 
 namespace recperf::bench {
 namespace {
@@ -14,7 +14,7 @@ int ParseDevice(const std::string& device) {
   std::smatch match;
   if (device == "cpu") return -1;
   if (!std::regex_match(device, match, std::regex("cuda(:([0-9]{1,2}))?"))) {
-    throw InputError(std::format("--device={} is not cpu, cuda or cuda:N", device));
+    throw InputError(StrFormat("--device={} is not cpu, cuda or cuda:N", device));
   }
   return match[2].matched ? std::stoi(match[2]) : 0;
 }
@@ -25,7 +25,7 @@ void TakeBenchmarkFlags(const std::vector<std::string>& args, CommandLine& line)
   for (size_t i = 0; i < args.size(); ++i) {
     std::string arg = args[i];
     if (!arg.starts_with(kPrefix) && !arg.starts_with("--v=")) {
-      throw InputError(std::format("unknown argument '{}'. Run with --help for the flags.", arg));
+      throw InputError(StrFormat("unknown argument '{}'. Run with --help for the flags.", arg));
     }
     if (arg.find('=') == std::string::npos && i + 1 < args.size() &&
         !args[i + 1].starts_with("--")) {
@@ -45,14 +45,17 @@ void TakeBenchmarkFlags(const std::vector<std::string>& args, CommandLine& line)
       line.list_only =
           !std::regex_match(value, std::regex("0|f|n|false|no|off", std::regex::icase));
     }
+    if (name == "--benchmark_repetitions")
+      line.repetitions = ParseNumber<int64_t>(value).value_or(1);
     if (name == "--benchmark_dry_run") line.exact_iterations = true;
     if (name == "--benchmark_min_time") {
       if (!std::regex_match(
               value, std::regex(R"([1-9][0-9]{0,8}x|([0-9]+\.?[0-9]*|\.[0-9]+)(e-?[0-9])?s?)"))) {
         throw InputError(
-            std::format("{} is neither seconds, as in 0.5s, nor iterations, as in 10x", arg));
+            StrFormat("{} is neither seconds, as in 0.5s, nor iterations, as in 10x", arg));
       }
       line.exact_iterations = value.ends_with('x');
+      line.min_seconds = ParseNumber<double>(value.substr(0, value.find('s'))).value_or(0);
     }
     line.benchmark_args.push_back(arg);
   }
@@ -69,7 +72,7 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, const char* const* arg
   int64_t seed = 1;
   int64_t iterations = 0;
   static Flags flags(std::filesystem::path(argv[0]).filename(),
-                     "Times recperf's rows against their baselines and ceilings.");
+                     "Times recperf's benchmarks against their baselines and ceilings.");
   flags.Add("--preset", &preset, "full adds the sweeps and uses larger stores")
       .OneOf({"quick", "full"});
   flags.Add("--device", &device, "cpu, cuda or cuda:N");
@@ -77,10 +80,10 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, const char* const* arg
   flags.Add("--seed", &seed, "Seeds all data and ids").InRange(0, 1e18);
   flags.Add("--baselines", &baselines, "off times our side alone").OneOf({"on", "off"});
   flags.Add("--iters", &iterations, "The same as --benchmark_min_time=Nx").InRange(1, 999'999'999);
-  flags.Add("--dry-run", &line.dry_run, "Print what the rows would need, and run none");
+  flags.Add("--dry-run", &line.dry_run, "Print what the benchmarks would need, and run none");
   flags
       .Add("--capture", &line.capture_seconds,
-           "For profilers: run each row for this many seconds in the NVTX range `timed`, and "
+           "For profilers: run each benchmark for this many seconds in the NVTX range `timed`, and "
            "report no times")
       .InRange(0, 3600);
   flags.Add("--side", &side, "With --capture: the side to run")
@@ -91,6 +94,7 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, const char* const* arg
       "  --benchmark_filter=REGEX --benchmark_list_tests --benchmark_out=FILE.json\n"
       "  --benchmark_repetitions=N --benchmark_min_time=0.5s");
   flags.KeepUnknown();
+  flags.SetExample("--preset=full --benchmark_repetitions=5 --benchmark_out=run.json");
   if (const auto exit_code = flags.Parse(argc, argv)) return *exit_code;
 
   line.options.full = preset == "full";
@@ -104,11 +108,11 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, const char* const* arg
                                      : Side::kCeiling;
   }
   // A GPU sample costs far more than the time that it counts.
-  line.benchmark_args = {
-      argv[0], line.options.gpu < 0 ? "--benchmark_min_time=0.25s" : "--benchmark_min_time=0.02s"};
+  line.benchmark_args = {argv[0]};
+  TakeBenchmarkFlags(
+      {line.options.gpu < 0 ? "--benchmark_min_time=0.25s" : "--benchmark_min_time=0.02s"}, line);
   if (const char* filter = std::getenv("BENCHMARK_FILTER")) line.filter = filter;
-  if (iterations > 0)
-    TakeBenchmarkFlags({std::format("--benchmark_min_time={}x", iterations)}, line);
+  if (iterations > 0) TakeBenchmarkFlags({StrFormat("--benchmark_min_time={}x", iterations)}, line);
   TakeBenchmarkFlags(flags.Rest(), line);
   return line;
 }

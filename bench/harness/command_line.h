@@ -17,12 +17,14 @@ struct CommandLine {
   std::vector<std::string> benchmark_args;
   std::filesystem::path out;
   std::string filter;
+  double min_seconds = 0;  // --benchmark_min_time, unless it counts iterations
+  int64_t repetitions = 1;
   bool exact_iterations = false;  // --benchmark_min_time=Nx
   bool console = true;            // no other --benchmark_format
   bool list_only = false;
   bool dry_run = false;
 
-  // Above 0: run the rows for a profiler, for this many seconds each, and report no times.
+  // Above 0: run the benchmarks for a profiler, for this many seconds each, and report no times.
   double capture_seconds = 0;
   std::optional<Side> side;
 };

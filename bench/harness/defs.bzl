@@ -3,7 +3,7 @@
 load("//tools/toolchain:defs.bzl", "recperf_binary")
 
 def recperf_benchmark(name, deps = [], **kwargs):
-    """A binary that runs the row families in its `srcs` and `deps`, on librecperf.so."""
+    """A binary that runs the benchmark families in its `srcs` and `deps`, on librecperf.so."""
     recperf_binary(
         name = name,
         deps = deps + [Label(":main"), Label(":row")],

@@ -4,14 +4,15 @@
 #include <hwy/base.h>
 #include <rocksdb/version.h>
 
-#include <format>
 #include <thread>
 #include <utility>
 
 #include "bench/harness/libtorch.h"
 #include "bench/harness/machine.h"
 #include "lib/core/huge_pages.h"
-#include "lib/core/runtime_info.h"
+#include "lib/core/text.h"
+#include "lib/launch/runtime_info.h"
+#include "lib/support/units.h"
 
 namespace recperf::bench {
 namespace {
@@ -37,7 +38,7 @@ std::map<std::string, std::string> ContextOf(const Options& options, bool uses_g
       {"preset", options.full ? "full" : "quick"},
       {"seed", std::to_string(options.seed)},
       {"baselines", options.baselines ? "on" : "off"},
-      {"device", options.gpu < 0 ? "cpu" : std::format("cuda:{}", options.gpu)},
+      {"device", options.gpu < 0 ? "cpu" : StrFormat("cuda:{}", options.gpu)},
       {"cpu_model", CpuModel()},
       {"gpu_model", uses_gpu ? GpuName(options.gpu) : "none"},
       {"simd_target", SimdTarget()},
@@ -47,19 +48,19 @@ std::map<std::string, std::string> ContextOf(const Options& options, bool uses_g
       {"file_system", "none"},
       {"disk", "none"},
       {"libtorch_version", LibtorchVersion()},
-      {"rocksdb_version", std::format("{}.{}.{}", ROCKSDB_MAJOR, ROCKSDB_MINOR, ROCKSDB_PATCH)},
-      {"highway_version", std::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)},
-      {"cuda_version", std::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)},
+      {"rocksdb_version", StrFormat("{}.{}.{}", ROCKSDB_MAJOR, ROCKSDB_MINOR, ROCKSDB_PATCH)},
+      {"highway_version", StrFormat("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)},
+      {"cuda_version", StrFormat("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)},
   };
 }
 
 std::vector<std::string> WarningsOf(const Options& options, const std::string& numa_nodes) {
   std::vector<std::string> warnings;
   if (kBuildMode != "opt")
-    warnings.push_back(std::format("this is a {} build; its times mean little", kBuildMode));
+    warnings.push_back(StrFormat("this is a {} build; its times mean little", kBuildMode));
   if (options.gpu >= 0) {
     const std::string reason = WhyNoGpu(options.gpu);
-    if (!reason.empty()) warnings.push_back("every row will be skipped: " + reason);
+    if (!reason.empty()) warnings.push_back("every benchmark will be skipped: " + reason);
   } else if (const std::vector<std::string> gpus = InstalledGpus(); !gpus.empty()) {
     warnings.push_back("this machine has a GPU that this run does not use (" + gpus.front() +
                        "); see --device");
@@ -68,8 +69,8 @@ std::vector<std::string> WarningsOf(const Options& options, const std::string& n
     warnings.emplace_back("the run may move between NUMA nodes; pin it with numactl -N 0 -m 0");
   }
   if (std::cmp_greater(options.threads, std::thread::hardware_concurrency())) {
-    warnings.push_back(std::format("--threads={} exceeds the {} CPUs here", options.threads,
-                                   std::thread::hardware_concurrency()));
+    warnings.push_back(StrFormat("--threads={} exceeds the {} CPUs here", options.threads,
+                                 std::thread::hardware_concurrency()));
   }
   return warnings;
 }
@@ -82,14 +83,13 @@ Description DescribeRun(const Options& options) {
   auto& context = description.context;
   description.warnings = WarningsOf(options, context["numa_node"]);
   description.lines = {
-      std::format("recperf {:.10}{}: {} preset, libtorch {}, {} build", context["commit"],
-                  context["commit"].ends_with("-dirty") ? "+changes" : "", context["preset"],
-                  context["libtorch_version"], kBuildMode),
-      std::format("device  {}: {}, {}, {} thread{}", context["device"],
-                  uses_gpu ? context["gpu_model"] : context["cpu_model"], context["simd_target"],
-                  options.threads, options.threads == 1 ? "" : "s"),
-      std::format("memory  NUMA node {}, huge pages {}", context["numa_node"],
-                  context["huge_pages"]),
+      StrFormat("recperf {:.10}{}: {} preset, libtorch {}, {} build", context["commit"],
+                context["commit"].ends_with("-dirty") ? "+changes" : "", context["preset"],
+                context["libtorch_version"], kBuildMode),
+      StrFormat("device  {}: {}, {}, {} thread{}", context["device"],
+                uses_gpu ? context["gpu_model"] : context["cpu_model"],
+                SimdName(context["simd_target"]), options.threads, options.threads == 1 ? "" : "s"),
+      StrFormat("memory  NUMA node {}, huge pages {}", context["numa_node"], context["huge_pages"]),
   };
   for (const auto& [rank, family] : Families()) family->Describe(description);
   for (const auto& [setting, value] : description.workload) context["workload." + setting] = value;

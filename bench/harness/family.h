@@ -1,8 +1,8 @@
-// A family is a set of rows with its own flags. A benchmark binary runs the families linked into
-// it:
+// A family is a set of benchmarks with its own flags. A benchmark binary runs the families linked
+// into it:
 //
 //   class MyFamily : public Family {
-//     void AddRows(const Options& options, RowList& rows) override {
+//     void AddRows(const Options& options, RowList& benchmarks) override {
 //       rows.push_back({"mine/op/case", [] { return MakeRow(...); }});
 //     }
 //   };
@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "bench/harness/row.h"
-#include "tools/common/flags.h"
+#include "lib/support/flags.h"
 
 namespace recperf::bench {
 
@@ -31,20 +31,21 @@ struct Options {
   bool baselines = true;  // if false, only our side runs, and a set-up may leave the others out
 };
 
-// An estimate of the most bytes that a row takes at once; 0 if there is none.
+// An estimate of the most bytes that a benchmark takes at once; 0 if there is none.
 struct Needs {
   int64_t memory = 0;
   int64_t disk = 0;
 };
 
 struct RowSpec {
-  // family/op/case[/param:value...]. The harness appends "/threads:N" if N is not 1 or the row
-  // sets `threads`, and then "/manual_time".
+  // family/op/case[/param:value...]. The harness appends "/threads:N" if N is not 1 or the
+  // benchmark sets `threads`, and then "/manual_time".
   std::string name;
   std::function<std::unique_ptr<Row>()> set_up;
-  int64_t threads = 0;  // 0 follows --threads
-  bool on_gpu = false;  // rows without it are skipped under --device=cuda
-  Needs needs;          // for --dry-run
+  int64_t threads = 0;     // 0 follows --threads
+  bool on_gpu = false;     // benchmarks without it are skipped under --device=cuda
+  Needs needs;             // for --dry-run
+  bool uses_disk = false;  // then times from different disks are not compared
 };
 
 using RowList = std::vector<RowSpec>;
@@ -54,8 +55,8 @@ struct Description {
   std::map<std::string, std::string> context;  // for result files
   std::vector<std::string> lines;              // for the console
   std::vector<std::string> warnings;
-  // The settings that change the work of a row but not its name. Results that differ in one are not
-  // compared. setting_text.h makes values of lists and of files' content.
+  // The settings that change the work of a benchmark but not its name. Results that differ in one
+  // are not compared. setting_text.h makes values of lists and of files' content.
   std::map<std::string, std::string> workload;
 };
 
@@ -80,14 +81,15 @@ struct RegisterFamily {
   explicit RegisterFamily(int rank = 100) { Families().emplace(rank, std::make_unique<F>()); }
 };
 
-// The rows of all families under their full names, less "/manual_time", and with `threads` set.
+// The benchmarks of all families under their full names, less "/manual_time", and with `threads`
+// set.
 RowList CollectRows(const Options& options);
 
-// The rows that a --benchmark_filter selects. Throws InputError for a bad or fruitless one.
+// The benchmarks that a --benchmark_filter selects. Throws InputError for a bad or fruitless one.
 RowList SelectRows(const RowList& rows, const std::string& filter);
 
-// Sets a row up and checks it, with libtorch's threads and seed set for it. Throws SkipRow, or
-// whatever made it fail.
+// Sets a benchmark up and checks it, with libtorch's threads and seed set for it. Throws SkipRow,
+// or whatever made it fail.
 std::unique_ptr<Row> OpenRow(const RowSpec& spec, const Options& options);
 
 }  // namespace recperf::bench

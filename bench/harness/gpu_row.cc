@@ -14,8 +14,8 @@
 #include <utility>
 
 #include "bench/harness/pairing.h"
-#include "lib/core/cuda_stream.h"
 #include "lib/core/nvtx.h"
+#include "lib/launch/cuda_stream.h"
 
 namespace recperf::bench {
 namespace {
@@ -95,7 +95,8 @@ class GpuRow : public Row {
   }
 
   Counters Count() override { return row_->Count(); }
-  // On the host's clock, which suits the rows that have defaults here: they drain their blocks.
+  // On the host's clock, which suits the benchmarks that have defaults here: they drain their
+  // blocks.
   std::optional<double> TimeDefaults(int64_t iterations) override {
     return row_->TimeDefaults(iterations);
   }

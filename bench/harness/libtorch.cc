@@ -7,11 +7,11 @@
 #include <c10/util/ThreadLocalDebugInfo.h>
 #include <torch/version.h>
 
-#include <format>
 #include <thread>
 
 #include "lib/core/huge_pages.h"
 #include "lib/core/nvtx.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -70,7 +70,7 @@ void ConfigureLibtorch(int64_t threads, uint64_t seed) {
   at::set_num_threads(static_cast<int>(threads));
   at::manual_seed(seed);
   at::parallel_for(0, threads, 1, [](int64_t thread, int64_t /*end*/) {
-    if (thread > 0) NameThisThread(std::format("torch-{}", thread).c_str());
+    if (thread > 0) NameThisThread(StrFormat("torch-{}", thread).c_str());
   });
 }
 
@@ -79,7 +79,7 @@ std::string LibtorchVersion() { return TORCH_VERSION; }
 std::string WhyNoGpu(int index) {
   const int gpus = at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0;
   if (index < gpus) return "";
-  if (gpus > 0) return std::format("there is no cuda:{}; libtorch sees {} GPU(s)", index, gpus);
+  if (gpus > 0) return StrFormat("there is no cuda:{}; libtorch sees {} GPU(s)", index, gpus);
   if (at::detail::getCUDAHooks().isBuilt()) return "libtorch sees no GPU";
   return "built without CUDA; use --config=cuda with a CUDA libtorch in LIBTORCH_ROOT";
 }

@@ -3,13 +3,13 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <format>
 #include <fstream>
 #include <limits>
 #include <set>
 #include <sstream>
 
 #include "bench/harness/row.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -59,9 +59,9 @@ std::string WarningFor(const std::string& type) {
   static const std::set<std::string> kOnNetwork{"nfs",  "nfs4",   "cifs",   "smb3",
                                                 "ceph", "lustre", "gpfs",   "9p",
                                                 "afs",  "beegfs", "wekafs", "virtiofs"};
-  if (kInMemory.contains(type)) return type + " is memory, so the store rows reach no disk";
+  if (kInMemory.contains(type)) return type + " is memory, so the store benchmarks reach no disk";
   if (kOnNetwork.contains(type))
-    return type + " is network storage, so the store rows time the network";
+    return type + " is network storage, so the store benchmarks time the network";
   if (type.starts_with("fuse")) return type + " is served by a program and may be network storage";
   return "";
 }
@@ -83,7 +83,7 @@ std::string NumaNodes() {
   std::set<std::string> nodes;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &allowed)) continue;
-    for (const fs::path& entry : Entries(std::format("/sys/devices/system/cpu/cpu{}", cpu))) {
+    for (const fs::path& entry : Entries(StrFormat("/sys/devices/system/cpu/cpu{}", cpu))) {
       const std::string name = entry.filename();
       if (name.starts_with("node")) nodes.insert(name.substr(4));
     }
@@ -120,7 +120,7 @@ void RequireMemory(int64_t bytes) {
   const int64_t available = AvailableMemory();
   if (bytes <= available) return;
   throw SkipRow(
-      std::format("needs {} MiB of memory; {} MiB are available", bytes >> 20, available >> 20));
+      StrFormat("needs {} MiB of memory; {} MiB are available", bytes >> 20, available >> 20));
 }
 
 Disk DiskBehind(const fs::path& path, const fs::path& root) {
@@ -155,7 +155,7 @@ Disk DiskBehind(const fs::path& path, const fs::path& root) {
   if (disk.warning.empty() && (model.find("Elastic Block Store") != std::string::npos ||
                                model.find("PersistentDisk") != std::string::npos ||
                                disk.device.starts_with("nbd") || disk.device.starts_with("rbd"))) {
-    disk.warning = disk.device + " is network storage, so the store rows time the network";
+    disk.warning = disk.device + " is network storage, so the store benchmarks time the network";
   }
   return disk;
 }

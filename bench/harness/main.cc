@@ -2,7 +2,7 @@
 
 #include <benchmark/benchmark.h>
 
-#include <format>
+#include <cmath>
 #include <iostream>
 #include <optional>
 
@@ -16,6 +16,7 @@
 #include "bench/harness/table.h"
 #include "bench/harness/usage.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -29,7 +30,7 @@ void InitializeGoogleBenchmark(std::vector<std::string>& args) {
   benchmark::Initialize(&count, pointers.data(), [] {
     throw InputError("a --benchmark_* flag has a value that Google Benchmark does not take");
   });
-  if (count > 1) throw InputError(std::format("unknown flag or bad value: {}", pointers[1]));
+  if (count > 1) throw InputError(StrFormat("unknown flag or bad value: {}", pointers[1]));
 }
 
 void Introduce(const Options& options) {
@@ -38,6 +39,22 @@ void Introduce(const Options& options) {
   for (const std::string& line : description.lines) std::cerr << line << '\n';
   for (const std::string& warning : description.warnings)
     std::cerr << "WARNING: " << warning << '\n';
+}
+
+// The rates are a cloud machine's, with two cores and a network disk.
+void PrintExpectedTime(const RowList& rows, const CommandLine& line) {
+  const double sides = line.options.baselines ? 4 : 1;
+  const auto repetitions = static_cast<double>(line.repetitions);
+  double seconds = 0;
+  for (const RowSpec& row : rows) {
+    const double set_up =
+        static_cast<double>(row.needs.memory) / 1e9 + static_cast<double>(row.needs.disk) / 2e8;
+    seconds += set_up + repetitions * sides * 1.5 * line.min_seconds;
+  }
+  const bool minutes = seconds > 90;
+  std::cerr << StrFormat("time    roughly {:.0f} {} for {} benchmark{}\n",
+                         std::ceil(minutes ? seconds / 60 : seconds + 0.1), minutes ? "min" : "s",
+                         rows.size(), rows.size() == 1 ? "" : "s");
 }
 
 void Conclude(std::ostream& out) {
@@ -50,6 +67,7 @@ int Main(CommandLine line) {
   if (ServeIfAsked(rows, line.options)) return 0;
   if (line.dry_run) {
     Introduce(line.options);
+    PrintExpectedTime(rows, line);
     std::cout << NeedsTable(rows);
     Conclude(std::cout);
     return 0;
@@ -64,6 +82,8 @@ int Main(CommandLine line) {
   if (!line.list_only) Introduce(line.options);
   if (!line.list_only && line.capture_seconds > 0) return Capture(rows, line);
 
+  if (!line.list_only) PrintExpectedTime(rows, line);
+
   Table table(rows);
   Adapter adapter(rows, line.options, line.exact_iterations, [&](const std::string& activity) {
     if (line.console) table.Announce(activity);
@@ -74,7 +94,7 @@ int Main(CommandLine line) {
   if (results) results->Finish();
   if (adapter.any_failed()) return 1;
   if (line.list_only || adapter.any_measured()) return 0;
-  std::cerr << "error: nothing was measured: every row was skipped\n";
+  std::cerr << "error: nothing was measured: every benchmark was skipped\n";
   return 1;
 }
 

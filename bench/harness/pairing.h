@@ -1,4 +1,4 @@
-// Times the sides of a row against each other.
+// Times the sides of a benchmark against each other.
 //
 // Times on a shared machine drift by tens of percent within seconds. So a round runs one slice of
 // about 1 ms for each side, in random order, and sides are compared only within a round.
@@ -12,8 +12,8 @@
 #include <random>
 #include <vector>
 
+#include "bench/harness/paired_ratio.h"
 #include "bench/harness/row.h"
-#include "tools/stats/paired_ratio.h"
 
 namespace recperf::bench {
 
@@ -23,12 +23,12 @@ double TimeSlice(Row& row, Side side, int64_t iterations);
 // Warms a side up and returns the iterations that make one slice of it.
 int64_t CalibrateSlice(Row& row, Side side);
 
-// Ours, and the other sides that the row has if `baselines` is set.
+// Ours, and the other sides that the benchmark has if `baselines` is set.
 std::vector<Side> SidesOf(const RowInfo& info, bool baselines);
 
 class Pairing {
  public:
-  // Calibrates each of `sides`. The row must outlive this object.
+  // Calibrates each of `sides`. The benchmark must outlive this object.
   Pairing(Row& row, std::vector<Side> sides, uint64_t seed);
 
   int64_t slice(Side side) const { return slices_[Index(side)]; }
@@ -43,15 +43,15 @@ class Pairing {
   double Run(Side side, int64_t iterations);
 
   // That side's time per iteration over ours, if both have run: the median over rounds, or the
-  // ratio of the totals for a row with background work.
+  // ratio of the totals for a benchmark with background work.
   std::optional<double> Ratio(Side side) const;
 
-  // Ends a round in which our side ran `ours` iterations with the row's untuned baseline, if that
-  // is another than its baseline.
+  // Ends a round in which our side ran `ours` iterations with the benchmark's untuned baseline, if
+  // that is another than its baseline.
   void RunDefaults(int64_t ours);
 
-  // `speedup` with its interval, `speedup_over_defaults` and `of_ceiling`, as far as the row has
-  // those sides.
+  // `speedup` with its interval, `speedup_over_defaults` and `of_ceiling`, as far as the benchmark
+  // has those sides.
   Counters Ratios() const;
 
   int64_t rounds() const { return std::ssize(seconds_[Index(Side::kOurs)]); }

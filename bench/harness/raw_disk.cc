@@ -7,14 +7,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <format>
 #include <future>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "bench/harness/trial.h"
+#include "lib/core/arithmetic.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -25,14 +26,12 @@ constexpr int64_t kWriteBytes = 4 << 20;
 constexpr int64_t kPage = 4096;
 constexpr int64_t kLargestMerge = 128 << 10;
 
-int64_t RoundUp(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
-
 // `result` is a byte count, or minus errno.
 void CheckTransfer(int64_t result, int64_t wanted) {
   if (result == wanted) return;
-  throw IoError(std::format("raw I/O failed: {}", result < 0
-                                                      ? std::strerror(static_cast<int>(-result))
-                                                      : "a short transfer; is the disk full?"));
+  throw IoError(StrFormat("raw I/O failed: {}", result < 0
+                                                    ? std::strerror(static_cast<int>(-result))
+                                                    : "a short transfer; is the disk full?"));
 }
 
 int64_t OrErrno(ssize_t result) { return result < 0 ? -errno : result; }
@@ -51,7 +50,7 @@ void OnThreads(int threads, const Work& work) {
   for (std::future<void>& other : others) other.get();
 }
 
-std::string Threads(int count) { return std::format("{} thread{}", count, count == 1 ? "" : "s"); }
+std::string Threads(int count) { return StrFormat("{} thread{}", count, count == 1 ? "" : "s"); }
 
 }  // namespace
 
@@ -100,7 +99,7 @@ void RawDisk::OpenRings() {
 void RawDisk::Open(const std::filesystem::path& folder) {
   std::string path = folder / "raw-XXXXXX";
   file_ = mkostemp(path.data(), O_CLOEXEC);
-  if (file_ < 0) throw IoError(std::format("cannot create {}: {}", path, std::strerror(errno)));
+  if (file_ < 0) throw IoError(StrFormat("cannot create {}: {}", path, std::strerror(errno)));
   unlink(path.c_str());
   direct_ = fcntl(file_, F_SETFL, O_DIRECT) == 0;
 }
@@ -127,11 +126,11 @@ void RawDisk::ChooseWriters(int64_t bytes) {
 
 std::string RawDisk::ReadMethod() const {
   const std::string threads = Threads(queues_.threads);
-  return std::format("{} B, {}{}", read_bytes_,
-                     queues_.depth > 1
-                         ? std::format("io_uring, {} at queue depth {}", threads, queues_.depth)
-                         : threads,
-                     gap_ > 0 ? std::format(", merged within {} KiB", gap_ >> 10) : "");
+  return StrFormat("{} B, {}{}", read_bytes_,
+                   queues_.depth > 1
+                       ? StrFormat("io_uring, {} at queue depth {}", threads, queues_.depth)
+                       : threads,
+                   gap_ > 0 ? StrFormat(", merged within {} KiB", gap_ >> 10) : "");
 }
 
 std::string RawDisk::WriteMethod() const { return Threads(writers_); }

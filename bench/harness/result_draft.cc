@@ -3,22 +3,22 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <format>
 #include <fstream>
 #include <iostream>
-#include <iterator>
 #include <string_view>
 
 #include "lib/core/error.h"
-#include "tools/common/write_file.h"
+#include "lib/core/file.h"
+#include "lib/core/text.h"
+#include "lib/support/user_files.h"
 
 namespace recperf::bench {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Google Benchmark flushes its JSON after each row, and indents it in a fixed way. Returns nothing
-// if `draft` has no whole entry.
+// Google Benchmark flushes its JSON after each benchmark, and indents it in a fixed way. Returns
+// nothing if `draft` has no whole entry.
 std::optional<std::string> ClosedAsPartial(std::string draft) {
   constexpr std::string_view kContext = "{\n  \"context\": {\n";
   constexpr std::string_view kEndOfEntry = "\n    }";
@@ -31,17 +31,15 @@ std::optional<std::string> ClosedAsPartial(std::string draft) {
 fs::path FreeName(const fs::path& target) {
   fs::path name = target;
   for (int n = 1; fs::exists(name); ++n) {
-    name.replace_filename(std::format("{}.partial{}{}", target.stem().string(),
-                                      n > 1 ? std::format("-{}", n) : "",
-                                      target.extension().string()));
+    name.replace_filename(StrFormat("{}.partial{}{}", target.stem().string(),
+                                    n > 1 ? StrFormat("-{}", n) : "", target.extension().string()));
   }
   return name;
 }
 
 void KeepFinishedRows(const fs::path& draft, const fs::path& target) {
   try {
-    std::ifstream in(draft);
-    const auto text = ClosedAsPartial({std::istreambuf_iterator<char>(in), {}});
+    const auto text = ClosedAsPartial(internal::ReadFileIfAny(draft, INT64_MAX).value_or(""));
     if (!text) return;
     const fs::path kept = FreeName(target);
     WriteFile(kept, *text);
@@ -57,10 +55,10 @@ ResultDraft::ResultDraft(const fs::path& target) : target_(target) {
   if (fs::is_directory(target)) throw InputError(target.string() + " is a folder, not a file name");
   if (IsStream(target)) return;
   target_ = fs::weakly_canonical(target);
-  const fs::path draft = std::format("{}.{}.partial", target_.string(), getpid());
+  const fs::path draft = StrFormat("{}.{}.partial", target_.string(), getpid());
   draft_.emplace(draft, [draft, to = target_] { KeepFinishedRows(draft, to); });
   if (!std::ofstream(draft)) {
-    throw InputError(std::format("cannot write {}: {}", target.string(), std::strerror(errno)));
+    throw InputError(StrFormat("cannot write {}: {}", target.string(), std::strerror(errno)));
   }
 }
 
@@ -71,7 +69,7 @@ void ResultDraft::Finish() {
   if (written.seekg(-1, std::ios::end).get() != '\n' || fs::space(path()).available == 0) {
     throw IoError("could not write all of " + target_.string() + "; is the disk full?");
   }
-  fs::rename(path(), target_);
+  internal::PublishFile(path(), target_, internal::Durability::kVisible);
 }
 
 }  // namespace recperf::bench

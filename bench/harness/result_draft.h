@@ -5,13 +5,13 @@
 #include <filesystem>
 #include <optional>
 
-#include "bench/harness/scratch.h"
+#include "lib/support/scratch_folder.h"
 
 namespace recperf::bench {
 
 // Results replace an earlier file only once they are whole. If a signal ends the run, the finished
-// rows are kept in a file that is marked as partial, and that replaces nothing: beside run.json it
-// is run.partial.json. Only JSON can be marked, so other formats are not kept.
+// benchmarks are kept in a file that is marked as partial, and that replaces nothing: beside
+// run.json it is run.partial.json. Only JSON can be marked, so other formats are not kept.
 class ResultDraft {
  public:
   // Throws InputError if `target` cannot be written.

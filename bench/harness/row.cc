@@ -3,7 +3,7 @@
 #include <chrono>
 
 #include "bench/harness/libtorch.h"
-#include "lib/core/runtime_info.h"
+#include "lib/launch/runtime_info.h"
 
 namespace recperf::bench {
 

@@ -1,7 +1,7 @@
-// A row is one measured job, with up to three sides that do the same work.
+// A benchmark is one measured job, with up to three sides that do the same work.
 //
 // Its constructor is its set-up and runs once. The harness then calls Check, then Count, and then
-// times the sides in short alternating slices. Most rows need only MakeRow:
+// times the sides in short alternating slices. Most benchmarks need only MakeRow:
 //
 //   return MakeRow({.baseline = "at::cat", .bytes = n},
 //                  /*check=*/[=] { Require(Merge(in).equal(at::cat(in)), "differs from at::cat");
@@ -25,20 +25,24 @@ enum class Side { kOurs, kBaseline, kCeiling };
 
 using Counters = std::map<std::string, double>;
 
+// The name of a baseline whose input is empty. The console then shows no speedup.
+inline constexpr char kNothingToDo[] = "nothing to do";
+
 struct RowInfo {
   std::string ours;      // what a reader must know about our side, if anything
   std::string baseline;  // what it is compared with; empty if there is no such side
   std::string ceiling;   // likewise
   int64_t bytes = 0;     // per iteration; 0 leaves the rate out
   int64_t items = 0;
-  // Above 0 for a row with background work. Its sides then alternate blocks of this many
+  // Above 0 for a benchmark with background work. Its sides then alternate blocks of this many
   // iterations, each of which Run drains, and its ratios are those of the totals.
   int64_t block = 0;
-  // If the baseline is tuned by a trial: what it is without that. See Row::TimeDefaults.
+  // If the baseline is tuned by a trial: what it is without that. See Benchmark::TimeDefaults.
   std::string defaults;
 };
 
-// Thrown by a set-up when the machine lacks what the row needs. The row is skipped, not failed.
+// Thrown by a set-up when the machine lacks what the benchmark needs. The benchmark is skipped, not
+// failed.
 class SkipRow : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -60,12 +64,12 @@ class Row {
   virtual void Prepare(Side /*side*/, int64_t /*iterations*/) {}
   virtual void Run(Side side, int64_t iterations) = 0;
 
-  // Calls Run and returns its seconds. A row with a clock of its own, such as a GPU's, overrides
-  // it.
+  // Calls Run and returns its seconds. A benchmark with a clock of its own, such as a GPU's,
+  // overrides it.
   virtual double Time(Side side, int64_t iterations);
 
-  // For a row with `defaults`: prepares and times a slice of its baseline as it comes, untuned.
-  // Returns nothing if tuning changed nothing.
+  // For a benchmark with `defaults`: prepares and times a slice of its baseline as it comes,
+  // untuned. Returns nothing if tuning changed nothing.
   virtual std::optional<double> TimeDefaults(int64_t /*iterations*/) { return std::nullopt; }
 
   // Counters that are exact for a seed. By default `allocs` and `launches` of one iteration.
@@ -78,7 +82,7 @@ class Row {
 // `allocs` and `launches` of our side, averaged over one slice of this many iterations.
 Counters CountPerIteration(Row& row, int64_t iterations);
 
-// Fails the row unless `condition` holds.
+// Fails the benchmark unless `condition` holds.
 inline void Require(bool condition, const std::string& problem) {
   if (!condition) throw std::runtime_error(problem);
 }
@@ -87,7 +91,7 @@ struct NoSide {
   void operator()() const {}
 };
 
-// A row from callables that each do one iteration.
+// A benchmark from callables that each do one iteration.
 template <class Checker, class Ours, class Baseline = NoSide, class Ceiling = NoSide>
 std::unique_ptr<Row> MakeRow(RowInfo info, Checker check, Ours ours, Baseline baseline = {},
                              Ceiling ceiling = {}) {

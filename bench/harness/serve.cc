@@ -4,7 +4,6 @@
 #include <link.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
@@ -12,22 +11,20 @@
 #include "bench/harness/describe.h"
 #include "bench/harness/libtorch.h"
 #include "bench/harness/pairing.h"
-#include "tools/lockstep/cpus.h"
-#include "tools/lockstep/protocol.h"
+#include "bench/harness/protocol.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
 
 using lockstep::Message;
 
-// The programs that rows start must not take the socket for theirs.
+// The programs that benchmarks start must not take the socket for theirs.
 std::optional<int> TakeSocket() {
   const char* variable = std::getenv(lockstep::kSocketVariable);
   if (variable == nullptr) return std::nullopt;
-  const std::string text = variable;
+  const int socket = ParseNumber<int>(variable).value_or(-1);
   unsetenv(lockstep::kSocketVariable);
-  int socket = -1;
-  std::from_chars(text.data(), text.data() + text.size(), socket);
   if (fcntl(socket, F_SETFD, FD_CLOEXEC) != 0) return std::nullopt;
   return socket;
 }
@@ -90,7 +87,7 @@ class Server {
   Message Open(const Message& request) {
     Close();
     const auto spec = std::ranges::find(rows_, request.Text("name"), FullName);
-    Require(spec != rows_.end(), "there is no such row");
+    Require(spec != rows_.end(), "there is no such benchmark");
     row_ = OpenRow(*spec, options_);
     Message opened{"opened"};
     if (request.Count("count") > 0) {
@@ -103,7 +100,7 @@ class Server {
   }
 
   Message Run(const Message& request) {
-    Require(row_ != nullptr && request.Count("n") > 0, "run needs an open row and a count");
+    Require(row_ != nullptr && request.Count("n") > 0, "run needs an open benchmark and a count");
     const Side side = request.Text("side") == "baseline" ? Side::kBaseline : Side::kOurs;
     if (const int64_t warm = request.Count("warm"); warm > 0) TimeSlice(*row_, side, warm);
     return Message{"time"}.Set("seconds", TimeSlice(*row_, side, request.Count("n")));

@@ -1,4 +1,4 @@
-// Lets //tools:ab drive rows. tools/lockstep/protocol.h describes the conversation.
+// Lets //tools:ab drive benchmarks. bench/harness/protocol.h describes the conversation.
 
 #pragma once
 

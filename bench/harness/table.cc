@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <indicators/progress_bar.hpp>
 #include <iostream>
-#include <span>
+
+#include "lib/core/text.h"
+#include "lib/support/units.h"
 
 namespace recperf::bench {
 namespace {
@@ -15,14 +16,6 @@ namespace {
 using Run = benchmark::BenchmarkReporter::Run;
 
 constexpr char kEraseLine[] = "\r\033[K";
-
-// `units` rise in steps of 1,000 from that of `value`.
-std::string Scaled(double value, std::span<const char* const> units) {
-  size_t unit = 0;
-  for (; value >= 999.5 && unit + 1 < units.size(); ++unit) value /= 1000;
-  const int decimals = value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
-  return std::format("{:.{}f} {}", value, decimals, units[unit]);
-}
 
 std::string FamilyOf(const std::string& name) { return name.substr(0, name.find('/')); }
 
@@ -38,7 +31,7 @@ std::string IntervalOf(const Run& run) {
   const auto low = CounterOf(run, "speedup_low");
   const auto high = CounterOf(run, "speedup_high");
   if (!low || !high || run.run_type == Run::RT_Aggregate) return "-";
-  return std::format("{:.2f} to {:.2f}", *low, *high);
+  return StrFormat("{:.2f} to {:.2f}", *low, *high);
 }
 
 // The baseline's name, from a label of the form "ours: A; baseline: B; ceiling: C".
@@ -52,35 +45,21 @@ std::string BaselineOf(const std::string& label) {
 
 }  // namespace
 
-std::string FormatSeconds(double seconds) {
-  static constexpr const char* kUnits[] = {"ns", "us", "ms", "s"};
-  return Scaled(seconds * 1e9, kUnits);
-}
-
-std::string FormatRate(double per_second, const std::string& unit) {
-  static constexpr const char* kPrefixes[] = {"", "k", "M", "G", "T"};
-  return Scaled(per_second, kPrefixes) + unit + "/s";
-}
-
-std::string FormatBytes(double bytes) {
-  static constexpr const char* kUnits[] = {"B", "kB", "MB", "GB", "TB", "PB"};
-  return Scaled(bytes, kUnits);
-}
-
 std::string NeedsTable(const RowList& rows) {
   const auto line = [](const Needs& needs, const std::string& name) {
     const auto cell = [](int64_t bytes) {
       return bytes == 0 ? "-" : FormatBytes(static_cast<double>(bytes));
     };
-    return std::format("{:>9} {:>9}  {}\n", cell(needs.memory), cell(needs.disk), name);
+    return StrFormat("{:>9} {:>9}  {}\n", cell(needs.memory), cell(needs.disk), name);
   };
-  std::string text = std::format("\n{:>9} {:>9}  row\n", "memory", "disk");
+  std::string text = StrFormat("\n{:>9} {:>9}  benchmark\n", "memory", "disk");
   Needs most;
   for (const RowSpec& row : rows) {
     text += line(row.needs, row.name);
     most = {std::max(most.memory, row.needs.memory), std::max(most.disk, row.needs.disk)};
   }
-  return text + line(most, "at most, since rows run one by one (estimates; - is not estimated)");
+  return text +
+         line(most, "at most, since benchmarks run one by one (estimates; - is not estimated)");
 }
 
 Table::Table(const RowList& rows) : num_rows_(rows.size()) {
@@ -111,15 +90,15 @@ void Table::ReportRuns(const std::vector<Run>& runs) {
     const std::string& name = run.run_name.function_name;
     if (FamilyOf(name) != family_) {
       family_ = FamilyOf(name);
-      out << std::format("\n{:<{}} {:>9} {:>11} {:>8} {:>13} {:>8}  {}\n", family_,
-                         count_width + 1 + name_width_, "time", "throughput", "speedup",
-                         "95% interval", "ceiling", "baseline");
+      out << StrFormat("\n{:<{}} {:>9} {:>11} {:>8} {:>13} {:>8}  {}\n", family_,
+                       count_width + 1 + name_width_, "time", "throughput", "speedup",
+                       "95% interval", "ceiling", "baseline");
     }
     finished_.insert(name);
     const bool aggregate = run.run_type == Run::RT_Aggregate;
-    const std::string count = aggregate ? "" : std::format("{}/{}", finished_.size(), num_rows_);
-    std::string line = std::format("{:>{}} {:<{}} {}", count, count_width, WithoutFamily(name),
-                                   name_width_, Line(run));
+    const std::string count = aggregate ? "" : StrFormat("{}/{}", finished_.size(), num_rows_);
+    std::string line = StrFormat("{:>{}} {:<{}} {}", count, count_width, WithoutFamily(name),
+                                 name_width_, Line(run));
     line.erase(line.find_last_not_of(' ') + 1);
     out << line << '\n';
   }
@@ -131,21 +110,22 @@ std::string Table::Line(const Run& run) {
   if (run.skipped == benchmark::internal::SkippedWithMessage) return "skipped: " + run.skip_message;
   const bool aggregate = run.run_type == Run::RT_Aggregate;
   if (aggregate && run.aggregate_unit == benchmark::kPercentage) {
-    return std::format("{:>8.1f}% {:>43}  ({})", 100 * run.real_accumulated_time, "",
-                       run.aggregate_name);
+    return StrFormat("{:>8.1f}% {:>43}  ({})", 100 * run.real_accumulated_time, "",
+                     run.aggregate_name);
   }
   const auto bytes = CounterOf(run, "bytes_per_second");
   const auto items = CounterOf(run, "items_per_second");
-  const auto speedup = CounterOf(run, "speedup");
+  const bool idle = BaselineOf(run.report_label) == kNothingToDo;
+  const auto speedup = idle ? std::nullopt : CounterOf(run, "speedup");
   const auto share = CounterOf(run, "of_ceiling");
-  return std::format("{:>9} {:>11} {:>8} {:>13} {:>8}  {}",
-                     FormatSeconds(run.real_accumulated_time / static_cast<double>(run.iterations)),
-                     bytes   ? FormatRate(*bytes, "B")
-                     : items ? FormatRate(*items, "")
-                             : "-",
-                     speedup ? std::format("{:.2f}x", *speedup) : "-", IntervalOf(run),
-                     share ? std::format("{:.0f}%", 100 * *share) : "-",
-                     aggregate ? "(" + run.aggregate_name + ")" : BaselineOf(run.report_label));
+  return StrFormat("{:>9} {:>11} {:>8} {:>13} {:>8}  {}",
+                   FormatSeconds(run.real_accumulated_time / static_cast<double>(run.iterations)),
+                   bytes   ? FormatRate(*bytes, "B")
+                   : items ? FormatRate(*items, "")
+                           : "-",
+                   speedup ? StrFormat("{:.2f}x", *speedup) : "-", idle ? "-" : IntervalOf(run),
+                   share ? StrFormat("{:.0f}%", 100 * *share) : "-",
+                   aggregate ? "(" + run.aggregate_name + ")" : BaselineOf(run.report_label));
 }
 
 }  // namespace recperf::bench

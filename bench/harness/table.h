@@ -17,17 +17,12 @@ class ProgressBar;
 
 namespace recperf::bench {
 
-// Three significant digits and a unit: "12.3 us", "4.56 GB/s".
-std::string FormatSeconds(double seconds);
-std::string FormatRate(double per_second, const std::string& unit);
-std::string FormatBytes(double bytes);
-
-// What each row needs, and the most that any does.
+// What each benchmark needs, and the most that any does.
 std::string NeedsTable(const RowList& rows);
 
 class Table : public benchmark::BenchmarkReporter {
  public:
-  // `rows` are those that will run.
+  // `benchmarks` are those that will run.
   explicit Table(const RowList& rows);
   ~Table() override;
 

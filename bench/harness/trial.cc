@@ -4,7 +4,7 @@
 #include <chrono>
 #include <vector>
 
-#include "tools/stats/summary.h"
+#include "lib/support/statistics.h"
 
 namespace recperf::bench {
 

@@ -1,12 +1,12 @@
 #include "bench/harness/tuned_baseline.h"
 
-#include <format>
 #include <optional>
 #include <utility>
 
 #include "bench/harness/libtorch.h"
 #include "bench/harness/trial.h"
 #include "lib/core/huge_pages.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -25,9 +25,9 @@ class TunedRow : public Row {
     if (!chosen_ || ways_.size() == 1) return info;
     info.defaults = info.baseline;
     const Way& way = ways_[*chosen_];
-    info.baseline = std::format("{}{} (the fastest of {} ways)",
-                                way.other != nullptr ? way.other->name : info.baseline,
-                                way.huge_pages ? ", on huge pages" : "", ways_.size());
+    info.baseline = StrFormat("{}{} (the fastest of {} ways)",
+                              way.other != nullptr ? way.other->name : info.baseline,
+                              way.huge_pages ? ", on huge pages" : "", ways_.size());
     return info;
   }
 
@@ -55,7 +55,7 @@ class TunedRow : public Row {
 
  private:
   struct Way {
-    const OtherWay* other = nullptr;  // null for the row's own
+    const OtherWay* other = nullptr;  // null for the benchmark's own
     bool huge_pages = false;
   };
 

@@ -9,7 +9,7 @@
 
 namespace recperf::bench {
 
-// Follows one side of a row, over pieces of work between which other sides run.
+// Follows one side of a benchmark, over pieces of work between which other sides run.
 class UsageMeter {
  public:
   void Measure(const std::function<void()>& work);

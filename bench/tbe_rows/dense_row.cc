@@ -3,7 +3,6 @@
 #include <benchmark/benchmark.h>
 
 #include <cstring>
-#include <format>
 #include <optional>
 #include <utility>
 
@@ -13,11 +12,11 @@
 #include "bench/harness/machine.h"
 #include "bench/harness/memory_ceilings.h"
 #include "bench/harness/trial.h"
-#include "bench/tbe_rows/feed.h"
 #include "bench/tbe_rows/rows.h"
 #include "bench/tbe_rows/ssd_plan.h"
 #include "bench/tbe_rows/trainer.h"
 #include "lib/core/huge_pages.h"
+#include "lib/core/text.h"
 #include "lib/tbe/dense_tbe.h"
 
 namespace recperf::bench {
@@ -31,7 +30,7 @@ void RequireClose(const at::Tensor& actual, const at::Tensor& expected, const ch
                                                                 : 0;
   Require(
       actual.to(at::kFloat).allclose(expected, /*rtol=*/1e-4 + rounding, /*atol=*/1e-4 * largest),
-      std::format("{} differ from ATen's", what));
+      StrFormat("{} differ from ATen's", what));
 }
 
 // How many arrays of a table's size the optimizer keeps.
@@ -67,14 +66,14 @@ class DenseSides : public Row {
 
   RowInfo Info() const override {
     const char* pages = huge_pages_ ? "huge" : "default";
-    RowInfo info{
-        .ours = std::format("{}, tables on {} pages", model_.ids, pages),
-        .baseline = train_ ? std::format("the same step in ATen (no autograd, {} pages)", pages)
-                           : std::format("at::embedding_bag ({} pages)", pages),
-        .ceiling = train_ ? "a bare prefetched read, then a read and write, of those rows"
-                          : "a bare prefetched read of those rows",
-        .bytes = model_.lookup_bytes * (train_ ? 3 : 1),
-        .items = model_.ids_per_batch};
+    RowInfo info{.ours = StrFormat("{}, tables on {} pages", model_.ids, pages),
+                 .baseline = train_
+                                 ? StrFormat("the same step in ATen (no autograd, {} pages)", pages)
+                                 : StrFormat("at::embedding_bag ({} pages)", pages),
+                 .ceiling = train_ ? "a bare prefetched read, then a read and write, of those rows"
+                                   : "a bare prefetched read of those rows",
+                 .bytes = model_.lookup_bytes * (train_ ? 3 : 1),
+                 .items = model_.ids_per_batch};
     if (!states_.empty()) info.ceiling += " and their moments";
     if (on_gpu_) {
       info.ours = model_.ids;

@@ -1,4 +1,4 @@
-// The tbe, store and ssd_tbe rows: those of the preset, or those of the user's own model.
+// The tbe, store and ssd_tbe benchmarks: those of the preset, or those of the user's own model.
 
 #include "bench/harness/family.h"
 
@@ -7,16 +7,15 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <format>
 #include <optional>
 
 #include "bench/harness/machine.h"
-#include "bench/tbe_rows/model_report.h"
+#include "bench/sizing/model_report.h"
+#include "bench/sizing/user_model.h"
+#include "bench/sizing/user_plans.h"
 #include "bench/tbe_rows/row_list.h"
-#include "bench/tbe_rows/user_model.h"
-#include "bench/tbe_rows/user_plans.h"
-#include "bench/tbe_rows/workload_record.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -36,8 +35,8 @@ fs::path UsableFolder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error || access(folder.c_str(), W_OK | X_OK) != 0) {
-    throw InputError(std::format("cannot use {} as --ssd-dir: {}", folder.string(),
-                                 error ? error.message() : std::strerror(errno)));
+    throw InputError(StrFormat("cannot use {} as --ssd-dir: {}", folder.string(),
+                               error ? error.message() : std::strerror(errno)));
   }
   return fs::canonical(folder);
 }
@@ -54,8 +53,8 @@ class TbeFamily : public Family {
   }
 
   void AddRows(const Options& options, RowList& rows) override {
-    fills_.emplace(UsableFolder(ssd_dir_.empty() ? DefaultSsdDir() : ssd_dir_), keep_store_);
-    RowAdder adder(options, *fills_, rows);
+    filled_.emplace(UsableFolder(ssd_dir_.empty() ? DefaultSsdDir() : ssd_dir_), keep_store_);
+    RowAdder adder(options, *filled_, rows);
     const std::vector<StoreKind> stores = plans_.Stores({StoreKind::kRocksDb, StoreKind::kDirect});
     const std::string kind = model_.Kind();
     if (kind == "model") {
@@ -69,17 +68,17 @@ class TbeFamily : public Family {
   }
 
   void Describe(Description& description) override {
-    const fs::path& folder = fills_->ssd_dir();
+    const fs::path& folder = filled_->ssd_dir();
     const Disk disk = DiskBehind(folder);
-    const IoSupport& io = fills_->io();
+    const IoSupport& io = filled_->io();
     description.context["file_system"] = disk.file_system;
     description.context["disk"] = disk.device;
     description.context["direct_io"] = io.direct_io ? "on" : "off";
     description.context["io_uring"] = io.io_uring ? "on" : "off";
     description.workload.insert(workload_.begin(), workload_.end());
     std::vector<std::string>& lines = description.lines;
-    lines.push_back(std::format("disk    {} on {}, {} GiB free, in {}", disk.file_system,
-                                disk.device, fs::space(folder).available >> 30, folder.string()));
+    lines.push_back(StrFormat("disk    {} on {}, {} GiB free, in {}", disk.file_system, disk.device,
+                              fs::space(folder).available >> 30, folder.string()));
     if (keep_store_) lines.emplace_back("        filled stores stay there, as recperf-kept-*");
     lines.insert(lines.end(), model_.lines().begin(), model_.lines().end());
 
@@ -91,8 +90,8 @@ class TbeFamily : public Family {
     if (!io.io_uring)
       warnings.emplace_back("there is no io_uring here, so stores read with threads");
     if (scale_ < 1) {
-      description.context["scale"] = std::format("{:.3g}", scale_);
-      warnings.push_back(std::format(
+      description.context["scale"] = StrFormat("{:.3g}", scale_);
+      warnings.push_back(StrFormat(
           "this run is SCALED DOWN to {:.3g}% of the tables' rows; see --scale", 100 * scale_));
     }
   }
@@ -117,7 +116,7 @@ class TbeFamily : public Family {
   }
 
   static std::string CacheSuffix(const SsdPlan& plan) {
-    return std::format("/cache:{:.4g}", plan.cache_share);
+    return StrFormat("/cache:{:.4g}", plan.cache_share);
   }
 
   ModelSpec Scaled(const ModelSpec& full, double otherwise) {
@@ -135,7 +134,7 @@ class TbeFamily : public Family {
     adder.AddDense("train/" + name, spec, DenseJob::kTrain);
     const std::vector<double> shares =
         plans_.CacheShares(BuildModel(full), {SsdPlan().cache_share});
-    if (shares.size() == 1) workload_["cache-share"] = std::format("{:.6g}", shares[0]);
+    if (shares.size() == 1) workload_["cache-share"] = StrFormat("{:.6g}", shares[0]);
     for (const SsdPlan& plan : Crossed(plans_.Plan(), stores, shares)) {
       adder.AddStep(name, spec, plan, shares.size() > 1 ? CacheSuffix(plan) : "");
     }
@@ -144,7 +143,7 @@ class TbeFamily : public Family {
   void AddModelRows(const Options& options, RowAdder& adder) {
     const ModelSpec full = model_.Build(options);
     const Model model = BuildModel(full);
-    // Each row rewrites its store twice, so this bounds the time.
+    // Each benchmark rewrites its store twice, so this bounds the time.
     const double most_bytes = options.full ? 2e9 : 256e6;
     const auto bytes = static_cast<double>(FootprintOf(model.config, OurConfig(model, {})).data);
     const ModelSpec spec = Scaled(full, std::min(most_bytes / bytes, 1.0));
@@ -168,7 +167,7 @@ class TbeFamily : public Family {
   bool keep_store_ = false;
   UserModel model_;
   UserPlans plans_;
-  std::optional<Fills> fills_;
+  std::optional<FilledStores> filled_;
   std::optional<ModelReport> report_;
   double scale_ = 1;
   std::map<std::string, std::string> workload_;

@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include "bench/harness/scratch.h"
 #include "bench/harness/trial.h"
-#include "bench/tbe_rows/stores.h"
+#include "bench/tbe_rows/ssd_plan.h"
+#include "lib/support/scratch_folder.h"
 
 namespace recperf::bench {
 namespace {

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <numeric>
 #include <random>
 #include <utility>
+
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -79,14 +80,13 @@ std::string IdsLabel(const ModelSpec& spec, int64_t period) {
   std::vector<std::string> kinds;
   for (const TableSpec& table : spec.tables) {
     const std::string kind =
-        table.log_table ? std::format("an id log of {} batches, looped", period) : table.ids.name;
+        table.log_table ? StrFormat("an id log of {} batches, looped", period) : table.ids.name;
     if (std::ranges::count(kinds, kind) == 0) kinds.push_back(kind);
   }
   std::string label = kinds.front();
   if (kinds.size() > 1) label += " and " + (kinds.size() == 2 ? kinds[1] : "other ids");
-  if (spec.reuse > 0) label += std::format(", reuse {}", spec.reuse);
-  if (spec.scale < 1)
-    label += std::format(", SCALED DOWN to {:.3g}% of the rows", 100 * spec.scale);
+  if (spec.reuse > 0) label += StrFormat(", reuse {}", spec.reuse);
+  if (spec.scale < 1) label += StrFormat(", SCALED DOWN to {:.3g}% of the rows", 100 * spec.scale);
   return label;
 }
 
@@ -109,7 +109,7 @@ int64_t Model::WeightBytes() const {
 IdKind UniformIds() { return {"uniform ids", MakeUniformIds}; }
 
 IdKind ZipfIds(double alpha) {
-  return {std::format("Zipf {} ids", alpha),
+  return {StrFormat("Zipf {} ids", alpha),
           [alpha](int64_t rows, uint64_t seed) { return MakeZipfIds(rows, alpha, seed); }};
 }
 

@@ -1,4 +1,4 @@
-// The tables of a TBE row and the batches that it trains on. Needs no libtorch.
+// The tables of a TBE benchmark and the batches that it trains on. Needs no libtorch.
 
 #pragma once
 
@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "bench/input/trace.h"
 #include "bench/workload/id_generator.h"
-#include "bench/workload/trace.h"
 #include "lib/tbe/config.h"
 
 namespace recperf::bench {

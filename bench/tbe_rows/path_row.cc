@@ -1,4 +1,3 @@
-#include <format>
 #include <optional>
 #include <utility>
 
@@ -7,8 +6,9 @@
 #include "bench/harness/raw_disk.h"
 #include "bench/harness/usage.h"
 #include "bench/tbe_rows/paths.h"
-#include "bench/tbe_rows/ssd_rows.h"
+#include "bench/tbe_rows/rows.h"
 #include "bench/tbe_rows/trainer.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -17,63 +17,65 @@ using Ceiling = Path::Ceiling;
 
 class PathSides : public Row {
  public:
-  PathSides(const std::string& name, const Model& model, const SsdPlan& plan, Fills& fills)
-      : io_(fills.io()),
-        scratch_(fills.ssd_dir()),
-        bed_(model, OurConfig(model, plan), fills),
-        path_(MakePath(name, bed_)),
+  PathSides(const std::string& name, const Model& model, const SsdPlan& plan, FilledStores& filled)
+      : io_(filled.io()),
+        scratch_(filled.ssd_dir()),
+        fixture_(model, OurConfig(model, plan), filled),
+        path_(MakePath(name, fixture_)),
         ceiling_(plan.ceiling ? path_.ceiling : Ceiling::kNone) {
     if (ceiling_ == Ceiling::kRawReads || ceiling_ == Ceiling::kRawWrites) {
-      disk_.emplace(scratch_.path(), model.WeightBytes(), bed_.row_bytes());
+      disk_.emplace(scratch_.path(), model.WeightBytes(), fixture_.row_bytes());
     }
     if (ceiling_ == Ceiling::kRawReads) disk_->ChooseGap(path_.rows);
-    if (ceiling_ == Ceiling::kRawWrites) disk_->ChooseWriters(path_.rows * bed_.row_bytes());
+    if (ceiling_ == Ceiling::kRawWrites) disk_->ChooseWriters(path_.rows * fixture_.row_bytes());
   }
 
   RowInfo Info() const override {
-    return {.ours = std::format("{}, {} rows, {}", path_.what, path_.rows, io_mode_),
+    return {.ours = StrFormat("{}, {} rows, {}", path_.what, path_.rows, io_mode_),
             .ceiling = ceiling_ == Ceiling::kInMemory ? "the same lookup in the dense TBE"
                        : ceiling_ == Ceiling::kRawReads
                            ? "raw random reads (" + disk_->ReadMethod() + ")"
                        : ceiling_ == Ceiling::kRawWrites
                            ? "raw sequential writes (" + disk_->WriteMethod() + ")"
                            : "",
-            .bytes = path_.rows * bed_.row_bytes(),
+            .bytes = path_.rows * fixture_.row_bytes(),
             .items = path_.rows,
             .block = 1};
   }
 
   void Check() override {
     Prepare(Side::kOurs, 1);
-    const SsdStats before = bed_.stats();
+    const SsdStats before = fixture_.stats();
     Time(Side::kOurs, 1);
     if (path_.count != nullptr) {
-      const int64_t rows = bed_.stats().*path_.count - before.*path_.count;
-      Require(rows == path_.rows, std::format("{} of {} rows took this path", rows, path_.rows));
+      const int64_t rows = fixture_.stats().*path_.count - before.*path_.count;
+      Require(rows == path_.rows, StrFormat("{} of {} rows took this path", rows, path_.rows));
     }
     if (path_.ceiling == Ceiling::kRawReads && io_.counted) {
-      Require(2 * meter_.read_bytes() >= path_.rows * bed_.row_bytes(),
-              std::format("the device read only {} bytes", meter_.read_bytes()));
+      Require(2 * meter_.read_bytes() >= path_.rows * fixture_.row_bytes(),
+              StrFormat("the device read only {} bytes", meter_.read_bytes()));
     }
     path_.check();
-    bed_.FinishCheck();
-    io_mode_ = bed_.tbe().store_stats().io_mode + (io_.counted ? "" : ", NOT on a block device");
+    fixture_.FinishCheck();
+    io_mode_ =
+        fixture_.tbe().store_stats().io_mode + (io_.counted ? "" : ", NOT on a block device");
   }
 
   Counters Count() override {
     Prepare(Side::kOurs, 1);
-    const SsdStats before = bed_.stats();
+    const SsdStats before = fixture_.stats();
     path_.work();
-    return {{"store_reads", static_cast<double>(bed_.stats().store_reads - before.store_reads)},
-            {"store_writes", static_cast<double>(bed_.stats().store_writes - before.store_writes)}};
+    return {
+        {"store_reads", static_cast<double>(fixture_.stats().store_reads - before.store_reads)},
+        {"store_writes", static_cast<double>(fixture_.stats().store_writes - before.store_writes)}};
   }
 
   void Prepare(Side side, int64_t /*iterations*/) override {
     if (side == Side::kOurs) {
       path_.prepare();
-      if (!io_.direct_io) DropFromPageCache(bed_.ssd().store.directory);
+      if (!io_.direct_io) DropFromPageCache(fixture_.ssd().store.directory);
     } else if (ceiling_ == Ceiling::kInMemory) {
-      bed_.DrawForTwin();
+      fixture_.DrawForTwin();
     }
   }
 
@@ -103,14 +105,14 @@ class PathSides : public Row {
 
  private:
   void RunCeiling() {
-    if (ceiling_ == Ceiling::kInMemory) bed_.LookupInMemory();
+    if (ceiling_ == Ceiling::kInMemory) fixture_.LookupInMemory();
     if (ceiling_ == Ceiling::kRawReads) disk_->ReadBatch(path_.rows);
-    if (ceiling_ == Ceiling::kRawWrites) disk_->WriteSequential(path_.rows * bed_.row_bytes());
+    if (ceiling_ == Ceiling::kRawWrites) disk_->WriteSequential(path_.rows * fixture_.row_bytes());
   }
 
   const IoSupport io_;
   const ScratchFolder scratch_;
-  PathBed bed_;
+  PathFixture fixture_;
   const Path path_;
   const Ceiling ceiling_;
   std::optional<RawDisk> disk_;
@@ -122,9 +124,9 @@ class PathSides : public Row {
 }  // namespace
 
 std::unique_ptr<Row> PathRow(const std::string& path, const Model& model, const SsdPlan& plan,
-                             Fills& fills) {
+                             FilledStores& filled) {
   RequireMemory(NeedsOf(model, plan).memory);
-  auto row = std::make_unique<PathSides>(path, model, plan, fills);
+  auto row = std::make_unique<PathSides>(path, model, plan, filled);
   if (model.config.gpu < 0) return row;
   return OnGpu(std::move(row), static_cast<int>(model.config.gpu), /*hold=*/false);
 }

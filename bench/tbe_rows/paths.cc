@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "bench/harness/row.h"
-#include "bench/tbe_rows/ssd_rows.h"
+#include "bench/tbe_rows/rows.h"
 #include "lib/wrappers/backend_tensor.h"
 
 namespace recperf::bench {
@@ -16,91 +16,96 @@ namespace {
 using Ceiling = Path::Ceiling;
 
 // Looks up the ids below `span`, batch by batch, once they have all been seen if `seen` is set.
-Path Lookups(PathBed& bed, const char* what, int64_t SsdStats::* count, int64_t span, bool seen) {
-  bed.Open();
-  for (int64_t done = 0; seen && done < span; done += bed.batch_rows()) {
-    bed.Advance(span);
-    bed.Lookup();
+Path Lookups(PathFixture& fixture, const char* what, int64_t SsdStats::* count, int64_t span,
+             bool seen) {
+  fixture.Open();
+  for (int64_t done = 0; seen && done < span; done += fixture.batch_rows()) {
+    fixture.Advance(span);
+    fixture.Lookup();
   }
   return {.what = what,
-          .prepare = [&bed, span] { bed.Advance(span); },
-          .work = [&bed] { bed.Lookup(); },
+          .prepare = [&fixture, span] { fixture.Advance(span); },
+          .work = [&fixture] { fixture.Lookup(); },
           .count = count,
-          .rows = bed.batch_rows(),
+          .rows = fixture.batch_rows(),
           .ceiling = Ceiling::kInMemory};
 }
 
-Path CacheHit(PathBed& bed) {
-  bed.ssd().cache_rows = bed.rows() / 2;
-  bed.UseNewStore();
-  return Lookups(bed, "a lookup of cached rows", &SsdStats::cache_hits, bed.rows() / 2, true);
+Path CacheHit(PathFixture& fixture) {
+  fixture.ssd().cache_rows = fixture.rows() / 2;
+  fixture.UseNewStore();
+  return Lookups(fixture, "a lookup of cached rows", &SsdStats::cache_hits, fixture.rows() / 2,
+                 true);
 }
 
-Path HostTierHit(PathBed& bed) {
-  bed.ssd().host_tier_rows = bed.rows() / 2;
-  bed.UseFilledStore();
-  return Lookups(bed, "a lookup of rows in the host tier", &SsdStats::host_tier_hits,
-                 bed.rows() / 4, true);
+Path HostTierHit(PathFixture& fixture) {
+  fixture.ssd().host_tier_rows = fixture.rows() / 2;
+  fixture.UseFilledStore();
+  return Lookups(fixture, "a lookup of rows in the host tier", &SsdStats::host_tier_hits,
+                 fixture.rows() / 4, true);
 }
 
-Path SsdRead(PathBed& bed) {
-  bed.UseFilledStore();
-  Path path = Lookups(bed, "a lookup of rows on disk", &SsdStats::store_reads, bed.rows(), false);
+Path SsdRead(PathFixture& fixture) {
+  fixture.UseFilledStore();
+  Path path =
+      Lookups(fixture, "a lookup of rows on disk", &SsdStats::store_reads, fixture.rows(), false);
   path.ceiling = Ceiling::kRawReads;
   return path;
 }
 
 // Rows that were only looked up are never stored, so each visit is a first one.
-Path FirstTouch(PathBed& bed) {
-  bed.UseNewStore();
-  return Lookups(bed, "a lookup of rows that were never written", &SsdStats::first_touches,
-                 bed.rows(), false);
+Path FirstTouch(PathFixture& fixture) {
+  fixture.UseNewStore();
+  return Lookups(fixture, "a lookup of rows that were never written", &SsdStats::first_touches,
+                 fixture.rows(), false);
 }
 
 // `write` follows a training step that has made all cached rows dirty.
-Path Writes(PathBed& bed, const char* what, std::function<void()> write) {
-  bed.UseNewStore();
-  bed.Open();
+Path Writes(PathFixture& fixture, const char* what, std::function<void()> write) {
+  fixture.UseNewStore();
+  fixture.Open();
   return {.what = what,
           .prepare =
-              [&bed] {
-                bed.Advance(bed.rows() / 2);
-                bed.Train();
-                bed.tbe().Drain();
+              [&fixture] {
+                fixture.Advance(fixture.rows() / 2);
+                fixture.Train();
+                fixture.tbe().Drain();
               },
           .work =
-              [&bed, write = std::move(write)] {
+              [&fixture, write = std::move(write)] {
                 write();
-                bed.tbe().Drain();
+                fixture.tbe().Drain();
               },
           .count = &SsdStats::store_writes,
-          .rows = bed.batch_rows(),
+          .rows = fixture.batch_rows(),
           .ceiling = Ceiling::kRawWrites};
 }
 
-Path DirtyEviction(PathBed& bed) {
-  Path path = Writes(bed, "a lookup of unwritten rows that evicts as many dirty ones",
-                     [&bed] { bed.Lookup(); });
-  path.prepare = [&bed, make_dirty = std::move(path.prepare)] {
+Path DirtyEviction(PathFixture& fixture) {
+  Path path = Writes(fixture, "a lookup of unwritten rows that evicts as many dirty ones",
+                     [&fixture] { fixture.Lookup(); });
+  path.prepare = [&fixture, make_dirty = std::move(path.prepare)] {
     make_dirty();
-    bed.Shift(bed.rows() / 2);
+    fixture.Shift(fixture.rows() / 2);
   };
   return path;
 }
 
-Path Flush(PathBed& bed) {
-  return Writes(bed, "a flush of dirty rows to the store", [&bed] { bed.tbe().Flush(); });
+Path Flush(PathFixture& fixture) {
+  return Writes(fixture, "a flush of dirty rows to the store",
+                [&fixture] { fixture.tbe().Flush(); });
 }
 
-Path Checkpoint(PathBed& bed) {
-  Path path = Writes(bed, "a checkpoint of dirty rows", [&bed] { bed.tbe().Checkpoint(); });
-  path.check = [&bed] { bed.Open(); };
+Path Checkpoint(PathFixture& fixture) {
+  Path path =
+      Writes(fixture, "a checkpoint of dirty rows", [&fixture] { fixture.tbe().Checkpoint(); });
+  path.check = [&fixture] { fixture.Open(); };
   return path;
 }
 
 // A window of rows that moves through the table.
 struct Window {
-  explicit Window(PathBed& bed) : length(bed.batch_rows()), rows(bed.rows()) {}
+  explicit Window(PathFixture& fixture) : length(fixture.batch_rows()), rows(fixture.rows()) {}
   void Move() { start = (start + length) % rows; }
   at::Tensor Ids() const { return at::arange(start, start + length); }
 
@@ -110,72 +115,72 @@ struct Window {
   at::Tensor values;
 };
 
-Path BackendRead(PathBed& bed) {
-  bed.UseFilledStore();
-  bed.Open();
-  const auto window = std::make_shared<Window>(bed);
+Path BackendRead(PathFixture& fixture) {
+  fixture.UseFilledStore();
+  fixture.Open();
+  const auto window = std::make_shared<Window>(fixture);
   return {.what = "a range of weights read from a snapshot, through a backend tensor",
           .prepare = [window] { window->Move(); },
           .work =
-              [window, view = bed.tbe().TableViews(View::kSnapshot)[0].weights] {
+              [window, view = fixture.tbe().TableViews(View::kSnapshot)[0].weights] {
                 window->values = view.Read(window->start, window->length);
               },
           .rows = window->length,
           .check =
-              [&bed, window] {
-                Require(window->values.equal(bed.dense().Weights(0, window->Ids())),
+              [&fixture, window] {
+                Require(window->values.equal(fixture.dense().Weights(0, window->Ids())),
                         "the weights differ from the dense TBE's");
               }};
 }
 
-Path BackendWrite(PathBed& bed) {
-  bed.UseFilledStore();
-  bed.Open();
-  const auto window = std::make_shared<Window>(bed);
-  window->values = at::randn({window->length, bed.dense().config().tables[0].dim});
+Path BackendWrite(PathFixture& fixture) {
+  fixture.UseFilledStore();
+  fixture.Open();
+  const auto window = std::make_shared<Window>(fixture);
+  window->values = at::randn({window->length, fixture.dense().config().tables[0].dim});
   return {.what = "a range of weights written through a backend tensor, keeping their state",
           .prepare = [window] { window->Move(); },
           .work =
-              [&bed, window, view = bed.tbe().TableViews()[0].weights] {
+              [&fixture, window, view = fixture.tbe().TableViews()[0].weights] {
                 view.Write(window->start, window->values);
-                bed.tbe().Flush();
-                bed.tbe().Drain();
+                fixture.tbe().Flush();
+                fixture.tbe().Drain();
               },
           .rows = window->length,
           .check =
-              [&bed, window] {
-                Require(bed.tbe().Weights(0, window->Ids()).equal(window->values),
+              [&fixture, window] {
+                Require(fixture.tbe().Weights(0, window->Ids()).equal(window->values),
                         "the weights are not those that were written");
               },
           .ceiling = Ceiling::kRawWrites};
 }
 
 // From an empty folder to the end of the first step.
-Path Initialization(PathBed& bed, bool bulk) {
+Path Initialization(PathFixture& fixture, bool bulk) {
   return {.what = bulk ? "a new store, all its rows written, and the first step"
                        : "a new store and the first step",
           .prepare =
-              [&bed] {
-                bed.UseNewStore();
-                bed.Advance(bed.rows());
+              [&fixture] {
+                fixture.UseNewStore();
+                fixture.Advance(fixture.rows());
               },
           .work =
-              [&bed, bulk] {
-                bed.Open();
-                if (bulk) bed.tbe().InitializeAllRows();
-                bed.Train();
-                bed.tbe().Drain();
+              [&fixture, bulk] {
+                fixture.Open();
+                if (bulk) fixture.tbe().InitializeAllRows();
+                fixture.Train();
+                fixture.tbe().Drain();
               },
-          .rows = bulk ? bed.rows() : bed.batch_rows(),
+          .rows = bulk ? fixture.rows() : fixture.batch_rows(),
           .check =
-              [&bed, bulk] {
-                Require(bed.stats().first_touches == (bulk ? 0 : bed.batch_rows()),
+              [&fixture, bulk] {
+                Require(fixture.stats().first_touches == (bulk ? 0 : fixture.batch_rows()),
                         "rows were not made when they should have been");
               },
           .ceiling = bulk ? Ceiling::kRawWrites : Ceiling::kNone};
 }
 
-using NamedPath = std::pair<std::string_view, Path (*)(PathBed&)>;
+using NamedPath = std::pair<std::string_view, Path (*)(PathFixture&)>;
 constexpr NamedPath kPaths[] = {
     {"cache_hit", CacheHit},
     {"host_tier_hit", HostTierHit},
@@ -186,8 +191,8 @@ constexpr NamedPath kPaths[] = {
     {"checkpoint", Checkpoint},
     {"backend_read", BackendRead},
     {"backend_write", BackendWrite},
-    {"lazy_init", [](PathBed& bed) { return Initialization(bed, /*bulk=*/false); }},
-    {"bulk_init", [](PathBed& bed) { return Initialization(bed, /*bulk=*/true); }},
+    {"lazy_init", [](PathFixture& fixture) { return Initialization(fixture, /*bulk=*/false); }},
+    {"bulk_init", [](PathFixture& fixture) { return Initialization(fixture, /*bulk=*/true); }},
 };
 
 }  // namespace
@@ -198,11 +203,11 @@ std::vector<std::string> PathNames() {
   return names;
 }
 
-Path MakePath(const std::string& name, PathBed& bed) {
+Path MakePath(const std::string& name, PathFixture& fixture) {
   // Unless the path needs more, the cache holds one batch, and the next evicts all of it.
-  bed.ssd().cache_rows = bed.batch_rows();
-  bed.ssd().cache_policy = CachePolicy::kLru;
-  return std::ranges::find(kPaths, name, &NamedPath::first)->second(bed);
+  fixture.ssd().cache_rows = fixture.batch_rows();
+  fixture.ssd().cache_policy = CachePolicy::kLru;
+  return std::ranges::find(kPaths, name, &NamedPath::first)->second(fixture);
 }
 
 }  // namespace recperf::bench

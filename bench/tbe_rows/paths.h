@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/tbe_rows/path_bed.h"
+#include "bench/tbe_rows/path_fixture.h"
 
 namespace recperf::bench {
 
@@ -21,12 +21,12 @@ struct Path {
   // The count that `work` must raise by exactly `rows`, which shows that it took this path.
   int64_t SsdStats::* count = nullptr;
   int64_t rows = 0;
-  // Called once after `work`, while the bed is checking.
+  // Called once after `work`, while the fixture is checking.
   std::function<void()> check = [] {};
   Ceiling ceiling = Ceiling::kNone;
 };
 
-// Sets the bed up for one of PathNames(). The bed must outlive the path.
-Path MakePath(const std::string& name, PathBed& bed);
+// Sets the fixture up for one of PathNames(). The fixture must outlive the path.
+Path MakePath(const std::string& name, PathFixture& fixture);
 
 }  // namespace recperf::bench

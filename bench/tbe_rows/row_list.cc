@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <format>
 #include <thread>
 #include <utility>
 
-#include "bench/tbe_rows/stores.h"
-#include "bench/tbe_rows/user_model.h"
+#include "bench/sizing/user_model.h"
+#include "bench/tbe_rows/ssd_plan.h"
+#include "lib/core/text.h"
 #include "lib/tbe/names.h"
 
 namespace recperf::bench {
@@ -83,13 +83,14 @@ void RowAdder::AddStep(const std::string& name, const ModelSpec& spec, SsdPlan p
   const Model model = BuildModel(spec);
   plan = Sides(plan);
   rows_.push_back(
-      {.name = std::format("ssd_tbe/step/{}/{}{}", name, PlanName(plan), suffix),
-       .set_up = [=, &fills = fills_] { return SsdStepRow(model, plan, fills, on_report); },
+      {.name = StrFormat("ssd_tbe/step/{}/{}{}", name, PlanName(plan), suffix),
+       .set_up = [=, &fills = filled_] { return SsdStepRow(model, plan, filled, on_report); },
        .on_gpu = true,
-       .needs = NeedsOf(model, plan)});
+       .needs = NeedsOf(model, plan),
+       .uses_disk = true});
 }
 
-// Rows that can share a fill follow one another.
+// Benchmarks that can share a fill follow one another.
 void RowAdder::AddPreset(const std::vector<StoreKind>& stores, double scale) {
   scale_ = scale;
   const size_t first = rows_.size();
@@ -106,7 +107,7 @@ void RowAdder::AddPreset(const std::vector<StoreKind>& stores, double scale) {
     }
   }
   for (size_t i = first; scale < 1 && i < rows_.size(); ++i) {
-    rows_[i].name += std::format("/scale:{}", scale);
+    rows_[i].name += StrFormat("/scale:{}", scale);
   }
 }
 
@@ -124,13 +125,13 @@ void RowAdder::AddDenseSweeps() {
   AddDense("lookup/zipf", Spec(kLargeLookup, ZipfIds(kHeadlineAlpha)), DenseJob::kLookup);
   AddDense("train/zipf", Spec(kDefaultTraining, ZipfIds(kHeadlineAlpha)), DenseJob::kTrain);
   for (const Precision precision : {Precision::kFloat16, Precision::kBFloat16}) {
-    AddDense(std::format("lookup/by_dtype/dtype:{}", Name(precision)),
+    AddDense(StrFormat("lookup/by_dtype/dtype:{}", Name(precision)),
              WithPrecision(large, precision), DenseJob::kLookup);
-    AddDense(std::format("train/by_dtype/dtype:{}", Name(precision)),
+    AddDense(StrFormat("train/by_dtype/dtype:{}", Name(precision)),
              WithPrecision(training, precision), DenseJob::kTrain);
   }
   for (const OptimizerKind kind : kOptimizers) {
-    AddDense(std::format("train/by_optimizer/optimizer:{}", Name(kind)),
+    AddDense(StrFormat("train/by_optimizer/optimizer:{}", Name(kind)),
              WithOptimizer(training, kind), DenseJob::kTrain);
   }
   if (std::thread::hardware_concurrency() < 2) return;
@@ -147,10 +148,11 @@ void RowAdder::AddStoreRows(const std::vector<StoreKind>& stores) {
                                   std::pair{"write/random", StoreJob::kWriteRandom}}) {
     for (const StoreKind store : stores) {
       rows_.push_back(
-          {.name = std::format("store/{}/store:{}", name, Name(store)),
-           .set_up = [=, work = job, folder = fills_.ssd_dir(),
+          {.name = StrFormat("store/{}/store:{}", name, Name(store)),
+           .set_up = [=, work = job, folder = filled_.ssd_dir(),
                       options = options_] { return StoreRow(rows, work, folder, options, store); },
-           .needs = needs});
+           .needs = needs,
+           .uses_disk = true});
     }
   }
 }
@@ -177,9 +179,11 @@ void RowAdder::AddHeadlineSteps(const std::vector<StoreKind>& stores) {
                          .cache_share = 0.01,
                          .baseline = false,
                          .ceiling = false};
-      rows_.push_back({.name = "ssd_tbe/memory/tenfold/" + PlanName(plan),
-                       .set_up = [=, &fills = fills_] { return TenfoldRow(spec, plan, fills); },
-                       .needs = NeedsOf(BuildModel(spec), plan)});
+      rows_.push_back(
+          {.name = "ssd_tbe/memory/tenfold/" + PlanName(plan),
+           .set_up = [=, &fills = filled_] { return MemoryPerRowStep(spec, plan, filled); },
+           .needs = NeedsOf(BuildModel(spec), plan),
+           .uses_disk = true});
     }
   }
 }
@@ -192,10 +196,12 @@ void RowAdder::AddPaths(const std::vector<StoreKind>& stores) {
   for (const StoreKind store : stores) {
     const SsdPlan plan = Sides({.store = store, .cache_share = 0.5, .baseline = false});
     for (const std::string& path : PathNames()) {
-      rows_.push_back({.name = std::format("ssd_tbe/path/{}/store:{}", path, Name(store)),
-                       .set_up = [=, &fills = fills_] { return PathRow(path, model, plan, fills); },
-                       .on_gpu = true,
-                       .needs = NeedsOf(model, plan)});
+      rows_.push_back(
+          {.name = StrFormat("ssd_tbe/path/{}/store:{}", path, Name(store)),
+           .set_up = [=, &fills = filled_] { return PathRow(path, model, plan, filled); },
+           .on_gpu = true,
+           .needs = NeedsOf(model, plan),
+           .uses_disk = true});
     }
   }
 }
@@ -212,12 +218,12 @@ void RowAdder::AddSsdSweeps(StoreKind store) {
   for (const int64_t dim : {16, 256}) {
     ModelSpec wide = spec;
     for (TableSpec& table : wide.tables) table.table.dim = dim;
-    AddStep("by_dim", wide, usual, std::format("/dim:{}", dim));
+    AddStep("by_dim", wide, usual, StrFormat("/dim:{}", dim));
   }
   for (const OptimizerKind kind : kOptimizers) {
     for (const bool offloading : {true, false}) {
       AddStep("by_optimizer", WithOptimizer(spec, kind), with(&SsdPlan::offloading, offloading),
-              std::format("/optimizer:{}", Name(kind)));
+              StrFormat("/optimizer:{}", Name(kind)));
     }
   }
   AddStep("by_dim", spec, usual, "/dim:128");
@@ -225,18 +231,18 @@ void RowAdder::AddSsdSweeps(StoreKind store) {
     for (const double share : {0.05, 0.2}) {
       SsdPlan plan = with(&SsdPlan::cache_share, share);
       plan.policy = policy;
-      AddStep("by_cache", spec, plan, std::format("/policy:{}/share:{}", Name(policy), share));
+      AddStep("by_cache", spec, plan, StrFormat("/policy:{}/share:{}", Name(policy), share));
     }
   }
   for (const int64_t depth : {0, 1, 2, 4}) {
     // The cache has room for five batches, so that no depth gets more memory than another.
     SsdPlan plan = with(&SsdPlan::depth, depth);
     plan.cache_share = 0.1;
-    AddStep("by_depth", spec, plan, std::format("/depth:{}", depth));
+    AddStep("by_depth", spec, plan, StrFormat("/depth:{}", depth));
   }
   for (const double alpha : {0.0, 0.8, kHeadlineAlpha, 1.3}) {
     AddStep("by_skew", Spec(kSweptSteps, alpha == 0 ? UniformIds() : ZipfIds(alpha)), usual,
-            std::format("/zipf:{}", alpha));
+            StrFormat("/zipf:{}", alpha));
   }
 }
 

@@ -1,4 +1,4 @@
-// Names and adds the rows of the tbe, store and ssd_tbe families. Needs no libtorch.
+// Names and adds the benchmarks of the tbe, store and ssd_tbe families. Needs no libtorch.
 
 #pragma once
 
@@ -7,18 +7,17 @@
 #include <vector>
 
 #include "bench/harness/family.h"
-#include "bench/tbe_rows/fills.h"
+#include "bench/tbe_rows/filled_stores.h"
 #include "bench/tbe_rows/model.h"
 #include "bench/tbe_rows/rows.h"
-#include "bench/tbe_rows/ssd_rows.h"
 
 namespace recperf::bench {
 
-// `fills` must outlive the rows.
+// `filled` must outlive the benchmarks.
 class RowAdder {
  public:
-  RowAdder(const Options& options, Fills& fills, RowList& rows)
-      : options_(options), fills_(fills), rows_(rows) {}
+  RowAdder(const Options& options, FilledStores& filled, RowList& rows)
+      : options_(options), filled_(filled), rows_(rows) {}
 
   // tbe/NAME
   void AddDense(const std::string& name, const ModelSpec& spec, DenseJob job, int64_t threads = 0);
@@ -26,8 +25,8 @@ class RowAdder {
   void AddStep(const std::string& name, const ModelSpec& spec, SsdPlan plan,
                const std::string& suffix = "", const OnReport& on_report = {});
 
-  // All the rows of the preset, on these stores. A `scale` below 1 shrinks their tables and batches
-  // alike, and ends their names.
+  // All the benchmarks of the preset, on these stores. A `scale` below 1 shrinks their tables and
+  // batches alike, and ends their names.
   void AddPreset(const std::vector<StoreKind>& stores, double scale);
 
  private:
@@ -42,7 +41,7 @@ class RowAdder {
   void AddSsdSweeps(StoreKind store);
 
   const Options options_;
-  Fills& fills_;
+  FilledStores& filled_;
   RowList& rows_;
   double scale_ = 1;
 };

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 
 #include "bench/harness/machine.h"
-#include "bench/tbe_rows/stores.h"
+#include "lib/core/text.h"
 #include "lib/tbe/names.h"
 #include "lib/tbe/row_layout.h"
 
@@ -43,7 +42,7 @@ SsdConfig WithStore(const Model& model, const SsdPlan& plan, const StoreOptions&
 }  // namespace
 
 std::string PlanName(const SsdPlan& plan) {
-  return std::format("store:{}/offload:{}", Name(plan.store), plan.offloading ? "on" : "off");
+  return StrFormat("store:{}/offload:{}", Name(plan.store), plan.offloading ? "on" : "off");
 }
 
 SsdConfig OurConfig(const Model& model, const SsdPlan& plan) {

@@ -1,4 +1,4 @@
-// How a row sets up its SSD TBE, and what that will take. Needs no libtorch.
+// How a benchmark sets up its SSD TBE, and what that will take. Needs no libtorch.
 
 #pragma once
 
@@ -8,10 +8,46 @@
 #include <string>
 
 #include "bench/harness/family.h"
+#include "bench/harness/row.h"
 #include "bench/tbe_rows/model.h"
+#include "lib/core/text.h"
+#include "lib/store/row_store.h"
 #include "lib/tbe/config.h"
 
 namespace recperf::bench {
+
+// Both sides get write buffers of one eighth of the data.
+inline StoreOptions OurStore(const std::filesystem::path& scratch, int64_t data_bytes,
+                             StoreKind kind = StoreKind::kRocksDb) {
+  return {.directory = scratch / "ours", .write_buffer_bytes = data_bytes / 8 + 1, .kind = kind};
+}
+
+// The default of FBGEMM's own SSD benchmark.
+inline constexpr int64_t kFbgemmShards = 8;
+
+// FBGEMM's options, with a thread for each shard.
+inline StoreOptions FbgemmStore(const std::filesystem::path& scratch, int64_t data_bytes,
+                                int64_t shards) {
+  return {.directory = scratch / StrFormat("baseline-{}", shards),
+          .tuning = RocksDbTuning::kFbgemm,
+          .shards = shards,
+          .io_threads = shards,
+          .write_buffer_bytes = data_bytes / 8 + 1};
+}
+
+// Of a store benchmark: ours, two baselines and the raw file. A store can take five times its data
+// before it compacts.
+inline int64_t StoreRowDisk(int64_t data_bytes, bool baselines) {
+  return (baselines ? 16 : 5) * data_bytes;
+}
+
+// Skips the benchmark unless the disk has room.
+inline void RequireDisk(const std::filesystem::path& folder, int64_t needed) {
+  const auto available = static_cast<int64_t>(std::filesystem::space(folder).available);
+  if (needed <= available) return;
+  throw SkipRow(
+      StrFormat("needs {} MiB in --ssd-dir; {} MiB are free", needed >> 20, available >> 20));
+}
 
 // The raw disk of a ceiling works on a file as large as the store, up to this.
 inline constexpr int64_t kMostRawDiskBytes = int64_t{4} << 30;
@@ -41,10 +77,10 @@ struct SsdPlan {
   bool ceiling = true;
 };
 
-// Such as "store:rocksdb/offload:on", for a row's name.
+// Such as "store:rocksdb/offload:on", for a benchmark's name.
 std::string PlanName(const SsdPlan& plan);
 
-// The store's directory is only a name, until Fills::Placed has put it somewhere.
+// The store's directory is only a name, until FilledStores::Placed has put it somewhere.
 SsdConfig OurConfig(const Model& model, const SsdPlan& plan);
 // FBGEMM's design, with as much memory.
 SsdConfig FbgemmConfig(const Model& model, const SsdPlan& plan, int64_t shards);
@@ -67,7 +103,7 @@ Footprint FootprintOf(const TbeConfig& config, const SsdConfig& ssd);
 // Of weights and optimizer state.
 int64_t DenseBytes(const TbeConfig& config);
 
-// Whether a step row can check its results on a dense copy of the tables.
+// Whether a step benchmark can check its results on a dense copy of the tables.
 bool DenseCopyFits(const Model& model);
 
 Needs NeedsOf(const Model& model, const SsdPlan& plan);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <future>
 #include <optional>
 #include <utility>
@@ -10,11 +9,12 @@
 #include "bench/harness/gpu_row.h"
 #include "bench/harness/machine.h"
 #include "bench/harness/raw_disk.h"
-#include "bench/harness/scratch.h"
 #include "bench/tbe_rows/fbgemm_shards.h"
-#include "bench/tbe_rows/ssd_rows.h"
-#include "bench/tbe_rows/stores.h"
+#include "bench/tbe_rows/rows.h"
+#include "bench/tbe_rows/ssd_plan.h"
 #include "bench/tbe_rows/trainer.h"
+#include "lib/core/text.h"
+#include "lib/support/scratch_folder.h"
 #include "lib/tbe/dense_tbe.h"
 #include "lib/tbe/names.h"
 
@@ -26,24 +26,24 @@ constexpr int64_t kCheckedSteps = 4;
 // Ours and the baseline train on the same batches, on stores of their own.
 class SsdStepSides : public Row {
  public:
-  SsdStepSides(const Model& model, const SsdPlan& plan, Fills& fills, OnReport on_report)
+  SsdStepSides(const Model& model, const SsdPlan& plan, FilledStores& filled, OnReport on_report)
       : model_(model),
         plan_(plan),
-        ssd_(fills.Placed(model.config, OurConfig(model, plan))),
-        counted_(fills.io().counted),
+        ssd_(filled.Placed(model.config, OurConfig(model, plan))),
+        counted_(filled.io().counted),
         on_report_(std::move(on_report)),
         // A short log is timed in whole passes, because its batches differ in size.
         block_(model.period > 0 && model.period <= 64 ? model.period : plan.block),
-        scratch_(fills.ssd_dir()),
+        scratch_(filled.ssd_dir()),
         values_(model),
         reference_feed_(model, /*number=*/0, values_),
         ours_(model, ssd_, values_),
         io_mode_(ours_.tbe().store_stats().io_mode) {
     if (plan.baseline) {
       const auto placed = [&](int64_t shards) {
-        return fills.Placed(model.config, FbgemmConfig(model, plan, shards));
+        return filled.Placed(model.config, FbgemmConfig(model, plan, shards));
       };
-      shards_ = BestFbgemmShards(fills.ssd_dir(), model.TotalRows(),
+      shards_ = BestFbgemmShards(filled.ssd_dir(), model.TotalRows(),
                                  ours_.tbe().stored_row().bytes(), StoreUse::kReadsAndWrites);
       baseline_.emplace(model, placed(shards_), values_);
       if (shards_ != kFbgemmShards) defaults_.emplace(model, placed(kFbgemmShards), values_);
@@ -65,15 +65,15 @@ class SsdStepSides : public Row {
 
   RowInfo Info() const override {
     const std::string tier =
-        ssd_.host_tier_rows > 0 ? std::format(", host tier {}", ssd_.host_tier_rows) : "";
+        ssd_.host_tier_rows > 0 ? StrFormat(", host tier {}", ssd_.host_tier_rows) : "";
     return {
-        .ours = std::format("{}, {} rows, {} cache of {}{}, depth {}, {}{}", model_.ids,
-                            model_.TotalRows(), Name(ssd_.cache_policy), ssd_.cache_rows, tier,
-                            ssd_.prefetch_depth, io_mode_, caveats_),
+        .ours = StrFormat("{}, {} rows, {} cache of {}{}, depth {}, {}{}", model_.ids,
+                          model_.TotalRows(), Name(ssd_.cache_policy), ssd_.cache_rows, tier,
+                          ssd_.prefetch_depth, io_mode_, caveats_),
         .baseline =
             !baseline_
                 ? ""
-                : std::format(
+                : StrFormat(
                       "FBGEMM's design, rebuilt (its RocksDB options, {} shards by trial, LRU{}, "
                       "depth 1, every victim written back)",
                       shards_,
@@ -84,7 +84,7 @@ class SsdStepSides : public Row {
                                            : "the raw I/O time",
         .items = model_.ids_per_batch,
         .block = block_,
-        .defaults = baseline_ ? std::format("{} shards", kFbgemmShards) : ""};
+        .defaults = baseline_ ? StrFormat("{} shards", kFbgemmShards) : ""};
   }
 
   // Later batches read rows that earlier ones evicted.
@@ -205,8 +205,8 @@ class SsdStepSides : public Row {
     const int64_t wanted =
         trainer.tbe().stats().store_reads * trainer.tbe().stored_row().bytes() / kCheckedSteps;
     Require(!counted_ || trainer.meter().read_bytes() >= wanted,
-            std::format("cold rows of {} bytes made the device read only {}", wanted,
-                        trainer.meter().read_bytes()));
+            StrFormat("cold rows of {} bytes made the device read only {}", wanted,
+                      trainer.meter().read_bytes()));
   }
 
   // Counts decide when it ends, so that a seed always gives the same exact counters.
@@ -300,11 +300,11 @@ class SsdStepSides : public Row {
 
 }  // namespace
 
-std::unique_ptr<Row> SsdStepRow(const Model& model, const SsdPlan& plan, Fills& fills,
+std::unique_ptr<Row> SsdStepRow(const Model& model, const SsdPlan& plan, FilledStores& filled,
                                 OnReport on_report) {
   RequireMemory(NeedsOf(model, plan).memory);
   const auto gpu = static_cast<int>(model.config.gpu);
-  auto row = std::make_unique<SsdStepSides>(model, plan, fills, std::move(on_report));
+  auto row = std::make_unique<SsdStepSides>(model, plan, filled, std::move(on_report));
   if (gpu < 0) return row;
   return OnGpu(std::move(row), gpu, /*hold=*/false);
 }

@@ -6,11 +6,12 @@
 #include <utility>
 
 #include "bench/harness/raw_disk.h"
-#include "bench/harness/scratch.h"
 #include "bench/tbe_rows/fbgemm_shards.h"
 #include "bench/tbe_rows/rows.h"
-#include "bench/tbe_rows/stores.h"
+#include "bench/tbe_rows/ssd_plan.h"
 #include "bench/tbe_rows/trainer.h"
+#include "lib/core/text.h"
+#include "lib/support/scratch_folder.h"
 
 namespace recperf::bench {
 namespace {
@@ -49,18 +50,18 @@ class StoreSides : public Row {
 
   RowInfo Info() const override {
     const std::string method = !disk_ ? "" : reads_ ? disk_->ReadMethod() : disk_->WriteMethod();
-    return {.ours = std::format("{} rows{}, {}", ids_.size(),
-                                aged_file_bytes_ ? ", each overwritten five times before" : "",
-                                reported_.io_mode),
-            .baseline = std::format(
-                "RocksDB with FBGEMM's options (our rebuild, {} shards by trial)", shards_),
-            .ceiling =
-                std::format("raw {} ({})", reads_ ? "random reads" : "sequential writes", method),
-            .bytes = kBatchRows * kRowBytes,
-            .items = kBatchRows,
-            // A block of writes is half the store, so that flushes and compaction are part of it.
-            .block = reads_ ? 0 : std::max<int64_t>(std::ssize(ids_) / 2 / kBatchRows, 1),
-            .defaults = std::format("{} shards", kFbgemmShards)};
+    return {
+        .ours = StrFormat("{} rows{}, {}", ids_.size(),
+                          aged_file_bytes_ ? ", each overwritten five times before" : "",
+                          reported_.io_mode),
+        .baseline =
+            StrFormat("RocksDB with FBGEMM's options (our rebuild, {} shards by trial)", shards_),
+        .ceiling = StrFormat("raw {} ({})", reads_ ? "random reads" : "sequential writes", method),
+        .bytes = kBatchRows * kRowBytes,
+        .items = kBatchRows,
+        // A block of writes is half the store, so that flushes and compaction are part of it.
+        .block = reads_ ? 0 : std::max<int64_t>(std::ssize(ids_) / 2 / kBatchRows, 1),
+        .defaults = StrFormat("{} shards", kFbgemmShards)};
   }
 
   void Check() override {
@@ -98,7 +99,7 @@ class StoreSides : public Row {
     return SecondsOf([this] { RunBatches(*defaults_); });
   }
 
-  // What an iteration asks of the store is this row's definition, not a result.
+  // What an iteration asks of the store is this benchmark's definition, not a result.
   Counters Count() override { return {}; }
 
   Counters Report() override {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <format>
 #include <vector>
 
 #include "bench/workload/random.h"
 #include "bench/workload/reuse_plan.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 constexpr uint64_t kScatterKey = 1;
 
 uint64_t CheckedRows(int64_t rows) {
-  if (rows < 1) throw InputError(std::format("a table needs at least one row, not {}", rows));
+  if (rows < 1) throw InputError(StrFormat("a table needs at least one row, not {}", rows));
   return static_cast<uint64_t>(rows);
 }
 
@@ -196,7 +196,7 @@ std::unique_ptr<IdGenerator> MakeUniformIds(int64_t rows, uint64_t seed) {
 
 std::unique_ptr<IdGenerator> MakeZipfIds(int64_t rows, double alpha, uint64_t seed) {
   if (!std::isfinite(alpha) || alpha <= 0) {
-    throw InputError(std::format("the Zipf exponent must be a number above 0, not {}", alpha));
+    throw InputError(StrFormat("the Zipf exponent must be a number above 0, not {}", alpha));
   }
   return std::make_unique<ZipfIds>(CheckedRows(rows), alpha, seed);
 }

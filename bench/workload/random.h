@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cstdint>
 
 namespace recperf::bench {
@@ -16,8 +17,9 @@ class Random {
 
   uint64_t Next() { return Mix(state_ += 0x9e3779b97f4a7c15); }
 
-  // Exactly uniform in [0, bound), by Lemire's method. REQUIRES: bound > 0.
+  // Exactly uniform in [0, bound), by Lemire's method.
   uint64_t Below(uint64_t bound) {
+    assert(bound > 0);
     __uint128_t product = static_cast<__uint128_t>(Next()) * bound;
     if (static_cast<uint64_t>(product) < bound) {
       const uint64_t excess = -bound % bound;
@@ -51,8 +53,8 @@ class Permutation {
     for (uint64_t& round_key : keys_) round_key = random.Next();
   }
 
-  // REQUIRES: x < size.
   uint64_t operator()(uint64_t x) const {
+    assert(x < size_);
     // Each round is a bijection of [0, mask], so repeating them leads back into [0, size).
     do {
       for (const uint64_t key : keys_) {

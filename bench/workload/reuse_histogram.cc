@@ -1,9 +1,9 @@
 #include "bench/workload/reuse_histogram.h"
 
 #include <cmath>
-#include <format>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 
@@ -14,12 +14,12 @@ void ReuseHistogram::Check() const {
   for (const ReuseBucket& bucket : buckets) {
     if (bucket.min_count < 1 || bucket.min_count - 1 != last_count ||
         bucket.max_count < bucket.min_count) {
-      throw InputError(std::format("the reuse bucket {} to {} does not follow on from count {}",
-                                   bucket.min_count, bucket.max_count, last_count));
+      throw InputError(StrFormat("the reuse bucket {} to {} does not follow on from count {}",
+                                 bucket.min_count, bucket.max_count, last_count));
     }
     if (bucket.id_share < 0 || bucket.distinct_share < 0) {
-      throw InputError(std::format("the reuse bucket {} to {} has a negative share",
-                                   bucket.min_count, bucket.max_count));
+      throw InputError(StrFormat("the reuse bucket {} to {} has a negative share", bucket.min_count,
+                                 bucket.max_count));
     }
     last_count = bucket.max_count;
     ids += bucket.id_share;
@@ -28,12 +28,12 @@ void ReuseHistogram::Check() const {
   constexpr double kRounding = 0.02;
   if (!(std::abs(ids - 1) <= kRounding && std::abs(distinct - 1) <= kRounding)) {
     throw InputError(
-        std::format("reuse shares must add up to 1, but give {:.3f} for ids and {:.3f} for "
-                    "distinct ids",
-                    ids, distinct));
+        StrFormat("reuse shares must add up to 1, but give {:.3f} for ids and {:.3f} for "
+                  "distinct ids",
+                  ids, distinct));
   }
   if (!std::isfinite(mean_reuse) || mean_reuse < 1) {
-    throw InputError(std::format("the mean reuse must be at least 1, not {}", mean_reuse));
+    throw InputError(StrFormat("the mean reuse must be at least 1, not {}", mean_reuse));
   }
 }
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <vector>
 
 namespace recperf::bench {
@@ -28,8 +27,5 @@ struct ReuseHistogram {
 // The reuse in Meta's production-like trace fbgemm_t856_bs65536.pt, from the locality statistics
 // in github.com/facebookresearch/dlrm_datasets (MIT licence).
 ReuseHistogram MetaReuse2021();
-
-// Reads the first block of a file of such statistics. Throws InputError, naming file and cause.
-ReuseHistogram ReadReuseHistogram(const std::filesystem::path& path);
 
 }  // namespace recperf::bench

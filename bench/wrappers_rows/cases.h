@@ -1,4 +1,4 @@
-// The rows of the wrappers family. All tensors are float32 on the CPU.
+// The benchmarks of the wrappers family. All tensors are float32 on the CPU.
 
 #pragma once
 

@@ -1,14 +1,14 @@
 #include <ATen/ATen.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <format>
 
-#include "bench/harness/scratch.h"
 #include "bench/harness/tuned_baseline.h"
 #include "bench/wrappers_rows/cases.h"
-#include "lib/wrappers/checkpoint.h"
+#include "lib/checkpoint/checkpoint.h"
+#include "lib/core/file.h"
+#include "lib/core/text.h"
+#include "lib/support/scratch_folder.h"
 #include "lib/wrappers/sharded_tensor.h"
 
 namespace recperf::bench {
@@ -20,38 +20,22 @@ using at::Tensor;
 constexpr int64_t kTables = 8;
 constexpr int64_t kCols = 128;
 
-class RawFile {
- public:
-  RawFile(const fs::path& path, int flags) : fd_(open(path.c_str(), flags | O_CLOEXEC, 0600)) {
-    Require(fd_ >= 0, "cannot open " + path.string());
-  }
-  RawFile(const RawFile&) = delete;
-  RawFile& operator=(const RawFile&) = delete;
-  ~RawFile() { close(fd_); }
+using internal::File;
 
-  void Write(const Tensor& from) const {
-    Transfer(from, [&](char* at, int64_t, int64_t left) { return write(fd_, at, left); });
-  }
-  void Read(const Tensor& to, int64_t position) const {
-    Transfer(to, [&](char* at, int64_t done, int64_t left) {
-      return pread(fd_, at, left, position + done);
-    });
-  }
-  void Sync() const { Require(fsync(fd_) == 0, "cannot flush a scratch file"); }
+std::span<std::byte> BytesIn(const Tensor& tensor) {
+  return {static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes()};
+}
 
- private:
-  template <class Call>
-  static void Transfer(const Tensor& tensor, const Call& call) {
-    const auto bytes = static_cast<int64_t>(tensor.nbytes());
-    for (int64_t done = 0; done < bytes;) {
-      const int64_t count = call(static_cast<char*>(tensor.data_ptr()) + done, done, bytes - done);
-      if (count <= 0) throw IoError("cannot read or write a scratch file");
-      done += count;
-    }
+// One after another, with none of File::Append's hints to the system.
+void WriteBare(const fs::path& path, const std::vector<Tensor>& tensors) {
+  const File file(path, O_WRONLY | O_CREAT | O_EXCL);
+  int64_t offset = 0;
+  for (const Tensor& tensor : tensors) {
+    file.WriteAt(BytesIn(tensor), offset);
+    offset += static_cast<int64_t>(tensor.nbytes());
   }
-
-  int fd_;
-};
+  file.Sync();
+}
 
 Tensor Cut(const Tensor& table, const Box& box) {
   return table.narrow(0, box.offset[0], box.size[0]).narrow(1, box.offset[1], box.size[1]);
@@ -64,7 +48,7 @@ std::shared_ptr<ScratchFolder> MakeScratch(const fs::path& parent) {
 
 struct Model {
   explicit Model(int64_t mib) : rows((mib << 20) / (kTables * kCols * int64_t{sizeof(float)})) {
-    for (int64_t t = 0; t < kTables; ++t) tables[std::format("t{}", t)] = at::randn({rows, kCols});
+    for (int64_t t = 0; t < kTables; ++t) tables[StrFormat("t{}", t)] = at::randn({rows, kCols});
   }
 
   ShardingPlan Plan(Sharding sharding, int64_t world, int64_t col_block = 0) const {
@@ -113,7 +97,7 @@ void Clear(const StateDict& state) {
 // As torch.distributed.checkpoint loads: each saved shard that is needed is read whole into a new
 // tensor, and then cut. `file` holds the tables one after another; `saved` is row-wise.
 void LoadWholeShards(const fs::path& path, const ShardingPlan& saved, const StateDict& state) {
-  const RawFile file(path, O_RDONLY);
+  const File file(path, O_RDONLY);
   int64_t first_row = 0;
   for (const auto& [name, tensor] : state) {
     const ShardedTensor table(tensor);
@@ -123,7 +107,8 @@ void LoadWholeShards(const fs::path& path, const ShardingPlan& saved, const Stat
       const int64_t end = std::min(box.offset[0] + box.size[0], mine.offset[0] + mine.size[0]);
       if (begin >= end) continue;
       const Tensor shard = at::empty(box.size);
-      file.Read(shard, (first_row + box.offset[0]) * kCols * int64_t{sizeof(float)});
+      file.ReadExactly(BytesIn(shard),
+                       (first_row + box.offset[0]) * kCols * int64_t{sizeof(float)});
       table.shards()[0]
           .narrow(0, begin - mine.offset[0], end - begin)
           .copy_(
@@ -165,11 +150,9 @@ std::unique_ptr<Row> SaveRow(const CheckpointCase& spec) {
     RequireSame(loaded, state);
   };
   const auto write_and_rename = [=] {
-    const RawFile file(scratch->path() / "raw.new", O_WRONLY | O_CREAT | O_EXCL);
-    for (const Tensor& shard : shards) file.Write(shard);
-    file.Sync();
-    fs::rename(scratch->path() / "raw.new", scratch->path() / "raw");
-    RawFile(scratch->path(), O_RDONLY).Sync();
+    WriteBare(scratch->path() / "raw.new", shards);
+    internal::PublishFile(scratch->path() / "raw.new", scratch->path() / "raw",
+                          internal::Durability::kOnDisk);
   };
   return MakeRow(
       {.ours = "one rank, replacing a checkpoint",
@@ -190,9 +173,9 @@ std::unique_ptr<Row> LoadRow(const CheckpointCase& spec, bool column_wise) {
     saves.push_back(SaveCheckpointAsync(folder, model.On(saved, rank), {rank, kSavers}));
   }
   for (std::future<void>& save : saves) save.get();
-  const RawFile raw(scratch->path() / "raw", O_WRONLY | O_CREAT);
-  for (const auto& [name, table] : model.tables) raw.Write(table);
-  raw.Sync();
+  std::vector<Tensor> tables;
+  for (const auto& [name, table] : model.tables) tables.push_back(table);
+  WriteBare(scratch->path() / "raw", tables);
 
   const ShardingPlan plan = column_wise ? model.Plan(Sharding::kColumnWise, 2, kCols / 2)
                                         : model.Plan(Sharding::kRowWise, 3);

@@ -1,13 +1,13 @@
-// The list of wrappers rows.
+// The list of wrappers benchmarks.
 
 #include "bench/harness/family.h"
 
 #include <algorithm>
 #include <cstdlib>
-#include <format>
 
 #include "bench/wrappers_rows/cases.h"
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::bench {
 namespace {
@@ -38,7 +38,7 @@ class WrappersFamily : public Family {
     flags.Add("--checkpoint-mib", &checkpoint_mib_, "wrappers: time a checkpoint of this size")
         .InRange(1, 16384);
     flags.Add("--checkpoint-dir", &folder_,
-              "wrappers: where checkpoint rows write; by default your cache folder");
+              "wrappers: where checkpoint benchmarks write; by default your cache folder");
   }
 
   void AddRows(const Options& options, RowList& rows) override {
@@ -54,8 +54,7 @@ class WrappersFamily : public Family {
     if (options.full) AddRegroupSweeps();
     AddShardRows(options.full);
     for (const int64_t shards : options.full ? Counts{1, 64, 512} : Counts{64}) {
-      Add(std::format("sharded/empty_view/shards:{}", shards),
-          [=] { return EmptyViewRow(shards); });
+      Add(StrFormat("sharded/empty_view/shards:{}", shards), [=] { return EmptyViewRow(shards); });
     }
     for (const int64_t mib : options.full ? Counts{16, 512} : Counts{16}) {
       AddCheckpoint(mib, options.full);
@@ -83,33 +82,34 @@ class WrappersFamily : public Family {
   }
 
   void AddShards(const std::string& op, const std::string& params, const ShardsCase& spec) {
-    Add(std::format("shards/{}/shards:{}{}", op, spec.shards, params),
+    Add(StrFormat("shards/{}/shards:{}{}", op, spec.shards, params),
         [=] { return ShardsRow(op, spec); });
   }
 
   void AddRegroup(const char* name, RegroupMode mode, int64_t keys, int64_t width, int64_t batch) {
-    Add(std::format("regroup/{}/keys:{}/width:{}/batch:{}", name, keys, width, batch),
+    Add(StrFormat("regroup/{}/keys:{}/width:{}/batch:{}", name, keys, width, batch),
         [=, seed = seed_] { return RegroupRow(mode, {batch, keys * width, keys}, seed); });
   }
 
   void AddCheckpoint(int64_t mib, bool all) {
     const CheckpointCase spec{mib, folder_};
-    Add(std::format("checkpoint/stage/mib:{}", mib), [=] { return StageRow(spec); });
-    Add(std::format("checkpoint/save/mib:{}", mib), [=] { return SaveRow(spec); });
-    Add(std::format("checkpoint/load/plan:row_wise/mib:{}", mib),
+    Add(StrFormat("checkpoint/stage/mib:{}", mib), [=] { return StageRow(spec); });
+    Add(StrFormat("checkpoint/save/mib:{}", mib), [=] { return SaveRow(spec); });
+    rows_->back().uses_disk = true;  // loads come from the page cache
+    Add(StrFormat("checkpoint/load/plan:row_wise/mib:{}", mib),
         [=] { return LoadRow(spec, false); });
     if (!all) return;
-    Add(std::format("checkpoint/load/plan:column_wise/mib:{}", mib),
+    Add(StrFormat("checkpoint/load/plan:column_wise/mib:{}", mib),
         [=] { return LoadRow(spec, true); });
   }
 
   void AddKeyedSweeps() {
     for (const std::string& op : KeyedOps()) {
       for (const int64_t keys : {1, 10, 100, 1000}) {
-        AddKeyed(op, std::format("/keys:{}", keys), WithKeys(keys));
+        AddKeyed(op, StrFormat("/keys:{}", keys), WithKeys(keys));
       }
       for (const int64_t rows : {128, 4096, 131072}) {
-        AddKeyed(op, std::format("/elements:{}", rows * 8), {.rows = rows});
+        AddKeyed(op, StrFormat("/elements:{}", rows * 8), {.rows = rows});
       }
     }
   }
@@ -131,8 +131,7 @@ class WrappersFamily : public Family {
         AddShards(ShardOps()[i], "", {.shards = shards});
       }
       for (const int64_t rows : full ? Counts{128, 4096, 131072} : Counts{}) {
-        AddShards(ShardOps()[i], std::format("/elements:{}", rows * 8),
-                  {.shards = 8, .rows = rows});
+        AddShards(ShardOps()[i], StrFormat("/elements:{}", rows * 8), {.shards = 8, .rows = rows});
       }
     }
   }
@@ -149,19 +148,18 @@ class WrappersFamily : public Family {
     }
     if (std::max(keys_ * key_width_ * key_batch_, shards_.shards * shards_.rows * shards_.cols) >
         kMostElements) {
-      throw InputError(std::format("a wrapper may have at most {} elements", kMostElements));
+      throw InputError(StrFormat("a wrapper may have at most {} elements", kMostElements));
     }
     if (keys_ != kNotGiven) {
       for (const std::string& op : KeyedOps()) {
-        AddKeyed(op, std::format("/keys:{}/width:{}/batch:{}", keys_, key_width_, key_batch_),
+        AddKeyed(op, StrFormat("/keys:{}/width:{}/batch:{}", keys_, key_width_, key_batch_),
                  {key_batch_, keys_ * key_width_, keys_});
       }
       AddRegroup("planned", RegroupMode::kPlanned, keys_, key_width_, key_batch_);
       AddRegroup("with_backward", RegroupMode::kWithBackward, keys_, key_width_, key_batch_);
     }
     for (size_t i = 0; shards_.shards != kNotGiven && i < ShardOps().size(); ++i) {
-      AddShards(ShardOps()[i], std::format("/rows:{}/cols:{}", shards_.rows, shards_.cols),
-                shards_);
+      AddShards(ShardOps()[i], StrFormat("/rows:{}/cols:{}", shards_.rows, shards_.cols), shards_);
     }
     if (checkpoint_mib_ != kNotGiven) AddCheckpoint(checkpoint_mib_, /*all=*/true);
     return keys_ != kNotGiven || shards_.shards != kNotGiven || checkpoint_mib_ != kNotGiven;

@@ -2,13 +2,13 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
-#include <format>
 #include <numeric>
 #include <random>
 
 #include "bench/harness/tuned_baseline.h"
 #include "bench/wrappers_rows/cases.h"
 #include "bench/wrappers_rows/overhead.h"
+#include "lib/core/text.h"
 #include "lib/wrappers/regroup.h"
 
 namespace recperf::bench {
@@ -17,7 +17,7 @@ namespace {
 using at::Tensor;
 using Tensors = std::vector<Tensor>;
 
-std::string KeyName(int64_t i) { return std::format("feature_{}", i); }
+std::string KeyName(int64_t i) { return StrFormat("feature_{}", i); }
 
 KeyedTensor MakeKeyed(const KeyedCase& spec, int64_t first_key = 0) {
   std::vector<std::string> keys;

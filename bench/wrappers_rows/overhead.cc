@@ -1,16 +1,13 @@
 #include "bench/wrappers_rows/overhead.h"
 
-#include <algorithm>
 #include <vector>
+
+#include "lib/support/statistics.h"
 
 namespace recperf::bench {
 namespace {
 
-double Median(std::vector<double> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
+using stats::Median;
 
 class OverheadRow : public Row {
  public:

@@ -14,8 +14,11 @@ namespace {
 using at::Tensor;
 using Tensors = std::vector<Tensor>;
 
-constexpr const char* kLoop = "a loop over plain tensors";
 constexpr const char* kCarved = "results carved from one allocation";
+
+const char* LoopName(const ShardsCase& spec) {
+  return spec.shards == 0 ? kNothingToDo : "a loop over plain tensors";
+}
 
 // Each shard is an allocation of its own, and no two wrappers share a layout object.
 LocalShardsWrapper MakeShards(const ShardsCase& spec) {
@@ -59,9 +62,10 @@ std::unique_ptr<Row> NewShardsRow(const ShardsCase& spec, RowInfo info, Op op, A
     Require(std::ranges::equal(result.shards(), unbound(), same),
             "differs from the unbound tensor");
   };
-  return WithTunedBaseline(WithOverhead(MakeRow(
-                               std::move(info), check, [=] { op(wrapper); }, loop)),
-                           {{"one tensor for all shards, then unbind", unbound}});
+  std::unique_ptr<Row> row =
+      WithOverhead(MakeRow(std::move(info), check, [=] { op(wrapper); }, loop));
+  if (spec.shards == 0) return row;
+  return WithTunedBaseline(std::move(row), {{"one tensor for all shards, then unbind", unbound}});
 }
 
 std::unique_ptr<Row> CopyRow(const ShardsCase& spec) {
@@ -72,7 +76,7 @@ std::unique_ptr<Row> CopyRow(const ShardsCase& spec) {
     Require(std::ranges::equal(dst.shards(), src.shards(), SameValues), "differs from the source");
   };
   return WithOverhead(MakeRow(
-      {.baseline = kLoop, .bytes = BytesOf(spec)}, check, [=] { dst.copy_(src); },
+      {.baseline = LoopName(spec), .bytes = BytesOf(spec)}, check, [=] { dst.copy_(src); },
       [to = dst.shards(), from = src.shards()] {
         for (size_t i = 0; i < to.size(); ++i) to[i].copy_(from[i]);
       }));
@@ -88,7 +92,7 @@ const std::vector<std::string>& ShardOps() {
 
 std::unique_ptr<Row> ShardsRow(const std::string& op, const ShardsCase& spec) {
   using T = const Tensor&;
-  const RowInfo carved{.ours = kCarved, .baseline = kLoop, .bytes = BytesOf(spec)};
+  const RowInfo carved{.ours = kCarved, .baseline = LoopName(spec), .bytes = BytesOf(spec)};
   if (op == "copy_") return CopyRow(spec);
   using All = const Tensors&;
   const std::array all_sizes{spec.shards, spec.rows, spec.cols};
@@ -99,7 +103,7 @@ std::unique_ptr<Row> ShardsRow(const std::string& op, const ShardsCase& spec) {
   }
   if (op == "empty_like") {
     return NewShardsRow(
-        spec, {.ours = kCarved, .baseline = kLoop}, [](T x) { return at::empty_like(x); },
+        spec, {.ours = kCarved, .baseline = LoopName(spec)}, [](T x) { return at::empty_like(x); },
         [=](All) { return at::empty(all_sizes); }, SameShape);
   }
   if (op == "clone") {
@@ -113,7 +117,7 @@ std::unique_ptr<Row> ShardsRow(const std::string& op, const ShardsCase& spec) {
   }
   Require(op == "add", "unknown op " + op);
   return NewShardsRow(
-      spec, {.baseline = kLoop, .bytes = BytesOf(spec)}, [](T x) { return x + x; },
+      spec, {.baseline = LoopName(spec), .bytes = BytesOf(spec)}, [](T x) { return x + x; },
       [](All all) {
         const Tensor x = at::stack(all);
         return x.add_(x);

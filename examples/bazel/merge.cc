@@ -1,10 +1,9 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/randn.h>
+#include <recperf/gather.h>
 
 #include <iostream>
 #include <vector>
-
-#include "lib/gather/gather.h"
 
 int main() {
   const std::vector<at::Tensor> pooled = {at::randn({4, 8}), at::randn({4, 16})};

@@ -1,11 +1,10 @@
 // Looks two bags up in a table on SSD, which it keeps in the folder that its argument names.
 
 #include <ATen/ops/tensor.h>
+#include <recperf/keyed_tbe.h>
+#include <recperf/ssd_tbe.h>
 
 #include <iostream>
-
-#include "lib/tbe/keyed_tbe.h"
-#include "lib/tbe/ssd_tbe.h"
 
 int main(int argc, char** argv) {
   if (argc != 2) {

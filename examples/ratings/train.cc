@@ -9,13 +9,13 @@
 #include <iostream>
 #include <vector>
 
-#include "bench/harness/scratch.h"
-#include "bench/workload/ratings.h"
+#include "bench/input/ratings.h"
 #include "lib/core/error.h"
+#include "lib/support/flags.h"
+#include "lib/support/scratch_folder.h"
 #include "lib/tbe/dense_tbe.h"
 #include "lib/tbe/keyed_tbe.h"
 #include "lib/tbe/ssd_tbe.h"
-#include "tools/common/flags.h"
 
 namespace recperf {
 namespace {
@@ -73,6 +73,7 @@ int Main(int argc, char** argv) {
   flags.Add("--columns", &columns, "USER,ITEM,RATING, by name or number").CommaSeparated();
   flags.Add("--epochs", &epochs, "Before the checkpoint, and again after it").InRange(1, 10000);
   flags.Add("--ssd-dir", &ssd_dir, "Where the store is kept during the run");
+  flags.SetExample("ratings.csv");
   if (const auto exit_code = flags.Parse(argc, argv)) return *exit_code;
 
   const bench::Ratings log = bench::ReadRatings(file, columns);
@@ -84,7 +85,7 @@ int Main(int argc, char** argv) {
   const TbeConfig config{
       .tables = {{.rows = log.unique_users, .dim = kDim}, {.rows = log.unique_items, .dim = kDim}},
       .optimizer = {.learning_rate = 0.05F}};
-  const bench::ScratchFolder folder(ssd_dir);
+  const ScratchFolder folder(ssd_dir);
   const SsdConfig ssd{.store = {.directory = folder.path() / "store"},
                       .cache_rows = (log.unique_users + log.unique_items) / 10 + 1,
                       .enable_optimizer_offloading = true};

@@ -1,6 +1,7 @@
 #include "kernels/cpu/copy.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -439,6 +440,7 @@ StoreMode BestStreamingMode() {
 }
 
 void Copy(const CopyList& list, StoreMode mode, int64_t begin, int64_t end) {
+  assert(begin >= end || (begin >= 0 && end <= CopyBegin(list, list.num_descs)));
   if (begin < end) HWY_DYNAMIC_DISPATCH(CopyRange)(list, mode, begin, end);
 }
 

@@ -1,6 +1,7 @@
 #include "kernels/cpu/embedding_lookup.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "kernels/row_rules.h"
 
@@ -45,6 +46,7 @@ void Pool(const Bags bags, const Feature feature, float* output, int64_t begin, 
         if (HWY_LIKELY(i < last - distance))
           PrefetchBytes<kCache>(strip.At(bags.rows[i + distance]), kVectors * count * kBytes);
         if (HWY_UNLIKELY(bags.rows[i] < 0)) continue;
+        assert(bags.rows[i] < feature.table.rows);
         const auto* row = reinterpret_cast<const T*>(strip.At(bags.rows[i]));
         HWY_UNROLL(8)
         for (int v = 0; v < kVectors; ++v) {
@@ -113,12 +115,15 @@ HWY_EXPORT(LookupRange);
 HWY_EXPORT(WeightGradientRange);
 
 void Lookup(const Bags& bags, const Feature& feature, float* out, int64_t begin, int64_t end) {
+  assert(0 <= begin && begin <= end && end <= feature.end_bag - feature.first_bag);
   HWY_DYNAMIC_DISPATCH(LookupRange)
   (bags, feature, out, feature.first_bag + begin, feature.first_bag + end);
 }
 
 void SampleWeightGradients(const Bags& bags, const Feature& feature, const float* grad_output,
                            float max_gradient, float* out, int64_t begin, int64_t end) {
+  assert(0 <= begin && begin <= end && end <= feature.end_bag - feature.first_bag);
+  assert(feature.table.dim <= kMaxDim);
   HWY_DYNAMIC_DISPATCH(WeightGradientRange)
   (bags, feature, grad_output, max_gradient, out, feature.first_bag + begin,
    feature.first_bag + end);

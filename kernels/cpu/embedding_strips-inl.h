@@ -30,12 +30,13 @@ inline constexpr int64_t kLineFloats = 16;
 // Calls work(element) with a value of the precision's type.
 template <class Work>
 HWY_INLINE void WithElement(Precision precision, const Work& work) {
-  if (precision == Precision::kFloat32) {
-    work(float());
-  } else if (precision == Precision::kFloat16) {
-    work(hwy::float16_t());
-  } else {
-    work(hwy::bfloat16_t());
+  switch (precision) {
+    case Precision::kFloat32:
+      return work(float());
+    case Precision::kFloat16:
+      return work(hwy::float16_t());
+    case Precision::kBFloat16:
+      return work(hwy::bfloat16_t());
   }
 }
 

@@ -1,5 +1,6 @@
 #include "kernels/cpu/embedding_update.h"
 
+#include <cassert>
 #include <vector>
 
 #include "kernels/row_rules.h"
@@ -107,14 +108,18 @@ class FloatRow {
   }
 
   void Narrow(std::byte* row, const uint64_t* key) {
-    if (field_.precision == Precision::kFloat16) {
-      if (key != nullptr) Round<Precision::kFloat16>(*key);
-      ConvertRow(&values_[0], reinterpret_cast<hwy::float16_t*>(row), width_);
-    } else if (key != nullptr) {
-      Round<Precision::kBFloat16>(*key);
-      StoreUpperHalves(reinterpret_cast<uint16_t*>(row));
-    } else {
-      ConvertRow(&values_[0], reinterpret_cast<hwy::bfloat16_t*>(row), width_);
+    switch (field_.precision) {
+      case Precision::kFloat32:
+        return;  // it was changed in place
+      case Precision::kFloat16:
+        if (key != nullptr) Round<Precision::kFloat16>(*key);
+        return ConvertRow(&values_[0], reinterpret_cast<hwy::float16_t*>(row), width_);
+      case Precision::kBFloat16:
+        if (key == nullptr) {
+          return ConvertRow(&values_[0], reinterpret_cast<hwy::bfloat16_t*>(row), width_);
+        }
+        Round<Precision::kBFloat16>(*key);
+        return StoreUpperHalves(reinterpret_cast<uint16_t*>(row));
     }
   }
 
@@ -326,6 +331,7 @@ HWY_EXPORT(UpdateRange);
 
 void Update(const Bags& bags, const Feature& feature, const TableUses& table,
             const Optimizer& optimizer, int64_t begin, int64_t end) {
+  assert(0 <= begin && begin <= end && feature.table.dim <= kMaxDim);
   HWY_DYNAMIC_DISPATCH(UpdateRange)(bags, feature, table, optimizer, begin, end);
 }
 

@@ -164,17 +164,21 @@ class RowUpdate {
   __device__ __forceinline__ void Store(const Field& field, int column, uint32_t first_noise,
                                         float value) const {
     std::byte* at = field.At(row_);
-    if (field.precision == Precision::kFloat32) {
-      reinterpret_cast<float*>(at)[column] = value;
-      return;
-    }
-    const uint32_t noise = ColumnHash(key_, first_noise + column);
-    if (field.precision == Precision::kFloat16) {
-      if (optimizer_.stochastic_rounding) value = RoundAtRandom<Precision::kFloat16>(value, noise);
-      reinterpret_cast<__half*>(at)[column] = __float2half_rn(value);
-    } else {
-      if (optimizer_.stochastic_rounding) value = RoundAtRandom<Precision::kBFloat16>(value, noise);
-      reinterpret_cast<__nv_bfloat16*>(at)[column] = __float2bfloat16_rn(value);
+    const auto noise = [&] { return ColumnHash(key_, first_noise + column); };
+    switch (field.precision) {
+      case Precision::kFloat32:
+        reinterpret_cast<float*>(at)[column] = value;
+        return;
+      case Precision::kFloat16:
+        if (optimizer_.stochastic_rounding)
+          value = RoundAtRandom<Precision::kFloat16>(value, noise());
+        reinterpret_cast<__half*>(at)[column] = __float2half_rn(value);
+        return;
+      case Precision::kBFloat16:
+        if (optimizer_.stochastic_rounding)
+          value = RoundAtRandom<Precision::kBFloat16>(value, noise());
+        reinterpret_cast<__nv_bfloat16*>(at)[column] = __float2bfloat16_rn(value);
+        return;
     }
   }
 

@@ -58,10 +58,15 @@ __device__ __forceinline__ const Feature& FeatureOf(const Batch& batch, int64_t 
 
 __device__ __forceinline__ float LoadElement(const Field& field, int64_t row, int column) {
   const std::byte* at = field.At(row);
-  if (field.precision == Precision::kFloat32) return reinterpret_cast<const float*>(at)[column];
-  if (field.precision == Precision::kFloat16)
-    return __half2float(reinterpret_cast<const __half*>(at)[column]);
-  return __bfloat162float(reinterpret_cast<const __nv_bfloat16*>(at)[column]);
+  switch (field.precision) {
+    case Precision::kFloat32:
+      return reinterpret_cast<const float*>(at)[column];
+    case Precision::kFloat16:
+      return __half2float(reinterpret_cast<const __half*>(at)[column]);
+    case Precision::kBFloat16:
+      return __bfloat162float(reinterpret_cast<const __nv_bfloat16*>(at)[column]);
+  }
+  __builtin_unreachable();
 }
 
 }  // namespace recperf::kernels::cuda

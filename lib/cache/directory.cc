@@ -8,7 +8,7 @@
 #include "lib/cache/use_history.h"
 #include "lib/core/error.h"
 
-namespace recperf {
+namespace recperf::internal {
 namespace {
 
 using Row = SlotTable::Slot;
@@ -255,4 +255,4 @@ Traffic CacheDirectory::TakeDirty() {
 
 int64_t CacheDirectory::num_slots() const { return impl_->cache.num_slots(); }
 
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -15,7 +15,7 @@
 #include "lib/cache/options.h"
 #include "lib/store/row_store.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 // Ids of one table. A negative id is no row.
 struct IdRun {
@@ -75,4 +75,4 @@ class CacheDirectory {
   const std::unique_ptr<Impl> impl_;
 };
 
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -6,7 +6,7 @@
 
 #include "lib/core/huge_pages.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 template <class T>
 struct HugeAllocator {
@@ -33,4 +33,4 @@ struct HugeAllocator {
 template <class T>
 using HugeVector = std::vector<T, HugeAllocator<T>>;
 
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -6,7 +6,7 @@
 
 #include "lib/core/nvtx.h"
 
-namespace recperf {
+namespace recperf::internal {
 namespace {
 
 // Adds the time that it lives to a total.
@@ -169,4 +169,4 @@ CacheStats RowCache::stats() const {
   return stats;
 }
 
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -22,7 +22,7 @@
 #include "lib/cache/worker.h"
 #include "lib/core/huge_pages.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 // What is behind a cache. One Load and one Save may run at once, on different keys.
 class RowBacking {
@@ -107,4 +107,4 @@ class RowCache {
   Worker reader_{"recperf-cache"};
 };
 
-}  // namespace recperf
+}  // namespace recperf::internal

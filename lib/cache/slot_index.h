@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <cassert>
 #include <cstdint>
 #include <utility>
 
@@ -10,7 +11,7 @@
 #include "lib/cache/huge_vector.h"
 #include "lib/store/row_store.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 inline uint64_t HashOf(RowKey key) {
   return kernels::Mix64(key.id + key.table * uint64_t{0x9E3779B97F4A7C15});
@@ -30,20 +31,22 @@ class SlotIndex {
     return entries_[Position(hash, matches)].slot;
   }
 
-  // `slot` is any number but kNone.
   void Insert(uint32_t hash, int32_t slot) {
+    assert(slot != kNone);
     if (++size_ * 2 > std::ssize(entries_)) Grow();
     Put({hash, slot});
   }
 
-  // These two REQUIRE that the entry exists.
   void Replace(uint32_t hash, int32_t slot, int32_t by) {
-    entries_[PositionOf(hash, slot)].slot = by;
+    Entry& entry = entries_[PositionOf(hash, slot)];
+    assert(entry.slot == slot);
+    entry.slot = by;
   }
 
   void Erase(uint32_t hash, int32_t slot) {
     --size_;
     size_t hole = PositionOf(hash, slot);
+    assert(entries_[hole].slot == slot);
     // Entries that probed past the hole move back into it.
     for (size_t at = (hole + 1) & mask_; entries_[at].slot != kNone; at = (at + 1) & mask_) {
       if (((at - entries_[at].hash) & mask_) >= ((at - hole) & mask_))
@@ -84,4 +87,4 @@ class SlotIndex {
   int64_t size_ = 0;
 };
 
-}  // namespace recperf
+}  // namespace recperf::internal

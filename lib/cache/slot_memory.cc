@@ -4,7 +4,7 @@
 
 #include "lib/core/huge_pages.h"
 
-namespace recperf {
+namespace recperf::internal {
 namespace {
 
 class HostMemory final : public SlotMemory {
@@ -51,4 +51,4 @@ std::unique_ptr<SlotMemory> HostSlots(int64_t row_bytes) {
   return std::make_unique<HostMemory>(row_bytes);
 }
 
-}  // namespace recperf
+}  // namespace recperf::internal

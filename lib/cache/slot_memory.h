@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-namespace recperf {
+namespace recperf::internal {
 
 // One thread at a time copies rows in or out, and a copy is done when its call returns.
 class SlotMemory {
@@ -35,4 +35,4 @@ class SlotMemory {
 // It has no slots yet.
 std::unique_ptr<SlotMemory> HostSlots(int64_t row_bytes);
 
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cassert>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -11,7 +12,7 @@
 #include "lib/cache/slot_index.h"
 #include "lib/store/row_store.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 class SlotTable {
  public:
@@ -37,7 +38,10 @@ class SlotTable {
   // The owner makes its entries.
   SlotIndex index;
 
-  Slot& operator[](int32_t slot) { return slots_[slot]; }
+  Slot& operator[](int32_t slot) {
+    assert(slot >= 0 && slot < num_slots());
+    return slots_[slot];
+  }
   void Prefetch(int64_t slot) const {
     if (slot >= 0) __builtin_prefetch(&slots_[slot], 1);
   }
@@ -56,8 +60,8 @@ class SlotTable {
     return slot;
   }
 
-  // REQUIRES: the row is not queued.
   Slot Remove(int32_t slot) {
+    assert(!IsQueued(slot));
     const Slot row = slots_[slot];
     index.Erase(row.hash, slot);
     slots_[slot].dirty = false;
@@ -66,6 +70,7 @@ class SlotTable {
   }
 
   void Enqueue(int32_t slot) {
+    assert(slots_[slot].uses <= kMostUses);
     Slot& row = slots_[slot];
     Queue& queue = queues_[row.uses];
     row.older = queue.newest;
@@ -75,6 +80,7 @@ class SlotTable {
   }
 
   void Dequeue(int32_t slot) {
+    assert(IsQueued(slot));
     const Slot& row = slots_[slot];
     Queue& queue = queues_[row.uses];
     (row.older == kNone ? queue.oldest : slots_[row.older].newer) = row.newer;
@@ -105,9 +111,14 @@ class SlotTable {
     int32_t newest = kNone;
   };
 
+  bool IsQueued(int32_t slot) const {
+    const Slot& row = slots_[slot];
+    return (row.older == kNone ? queues_[row.uses].oldest : slots_[row.older].newer) == slot;
+  }
+
   HugeVector<Slot> slots_;
   std::vector<int32_t> free_;
   std::array<Queue, kMostUses + 1> queues_;
 };
 
-}  // namespace recperf
+}  // namespace recperf::internal

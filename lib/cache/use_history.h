@@ -12,7 +12,7 @@
 
 #include "lib/cache/huge_vector.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 class UseHistory {
  public:
@@ -58,4 +58,4 @@ class UseHistory {
   HugeVector<Bucket> buckets_;
 };
 
-}  // namespace recperf
+}  // namespace recperf::internal

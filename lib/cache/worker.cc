@@ -4,7 +4,7 @@
 
 #include "lib/core/nvtx.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 Worker::Worker(const char* name)
     : thread_([this, name](const std::stop_token& stop) {
@@ -57,4 +57,4 @@ void Worker::Fail(std::exception_ptr failure) {
   changed_.notify_all();
 }
 
-}  // namespace recperf
+}  // namespace recperf::internal

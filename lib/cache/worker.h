@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-namespace recperf {
+namespace recperf::internal {
 
 // A thread that runs jobs in order. Once one has thrown it runs no more, and every wait throws the
 // same. Thread-safe.
@@ -36,4 +36,4 @@ class Worker {
   std::jthread thread_;  // last, so that it stops first
 };
 
-}  // namespace recperf
+}  // namespace recperf::internal

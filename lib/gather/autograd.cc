@@ -6,7 +6,7 @@
 
 #include "lib/gather/checks.h"
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 namespace {
 
 using torch::autograd::AutogradContext;
@@ -155,4 +155,4 @@ at::Tensor PermuteWithGrad(const at::Tensor& input, const at::Tensor& offsets,
   return PermuteNode::apply(input, offsets, permutation, inverse_offsets, inverse_permutation);
 }
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 
 std::vector<at::Tensor> AllToOneWithGrad(at::TensorList inputs, at::Device target);
 at::Tensor MergeWithGrad(at::TensorList inputs, c10::SymInt uncat_dim_size, at::Device target,
@@ -17,4 +17,4 @@ at::Tensor PermuteWithGrad(const at::Tensor& input, const at::Tensor& offsets,
                            const at::Tensor& permutation, const at::Tensor& inverse_offsets,
                            const at::Tensor& inverse_permutation);
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -10,9 +10,9 @@
 #include <optional>
 #include <vector>
 
-#include "lib/gather/copy_plan.h"
+#include "lib/copy/copy_plan.h"
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 namespace {
 
 // The addresses from a tensor's first byte to just past its last. CUDA's unified addressing keeps
@@ -163,4 +163,4 @@ at::Device ResolveTarget(at::Device target) {
   return target.has_index() ? target : c10::impl::VirtualGuardImpl(target.type()).getDevice();
 }
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdint>
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 
 inline constexpr char kAllToOne[] = "all_to_one";
 inline constexpr char kMerge[] = "merge_pooled_embeddings";
@@ -36,4 +36,4 @@ void CheckWritable(const char* op, at::TensorList outputs, at::TensorList inputs
 // Gives a CUDA device without an index the current one.
 at::Device ResolveTarget(at::Device target);
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <string>
 
+#include "lib/copy/carve.h"
 #include "lib/core/nvtx.h"
-#include "lib/gather/carve.h"
 #include "lib/gather/checks.h"
 #include "lib/gather/distributed/exchange.h"
 #include "lib/gather/distributed/message.h"
@@ -18,7 +18,7 @@
 namespace recperf {
 namespace {
 
-using namespace gather_internal;
+using namespace internal;
 
 void CheckSendable(const char* op, at::TensorList inputs) {
   TORCH_CHECK(!CheckDense(op, inputs), op,

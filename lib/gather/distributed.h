@@ -6,7 +6,7 @@
 // These are collectives: every process of the group calls them, in the same order. A process may
 // hold any number of tensors, or none, and need not know what the others hold. If the processes
 // disagree, or one has bad arguments, all throw the same c10::Error and the group stays usable.
-// No gradients flow. See docs/distributed.md.
+// No gradients flow. See docs/gather.md.
 
 #pragma once
 

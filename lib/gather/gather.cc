@@ -8,16 +8,16 @@
 
 #include <algorithm>
 
+#include "lib/copy/carve.h"
 #include "lib/core/nvtx.h"
 #include "lib/gather/autograd.h"
-#include "lib/gather/carve.h"
 #include "lib/gather/checks.h"
 #include "lib/gather/work.h"
 
 namespace recperf {
 namespace {
 
-using namespace gather_internal;
+using namespace internal;
 
 struct InverseLists {
   std::vector<int64_t> offsets{0};

@@ -10,7 +10,7 @@
 namespace recperf {
 namespace {
 
-using namespace gather_internal;
+using namespace internal;
 
 // Meta tensors have no values to bring anywhere, so results stay on meta whatever the target.
 at::Tensor EmptyOn(const at::Tensor& like, c10::SymIntArrayRef sizes) {

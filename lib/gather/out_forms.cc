@@ -16,7 +16,7 @@
 namespace recperf {
 namespace {
 
-using namespace gather_internal;
+using namespace internal;
 
 bool IsOwnInput(const at::Tensor& output, const at::Tensor& input) {
   return output.is_same(input) && input.defined();

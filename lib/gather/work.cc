@@ -2,11 +2,11 @@
 
 #include <ATen/ATen.h>
 
-#include "lib/core/launch.h"
-#include "lib/gather/carve.h"
+#include "lib/copy/carve.h"
 #include "lib/gather/checks.h"
+#include "lib/launch/launch.h"
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 namespace {
 
 // A complex number adds as two real ones.
@@ -102,4 +102,4 @@ void SumPlan::Run() const {
   store_output_.Run();
 }
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "kernels/sum_args.h"
-#include "lib/gather/copy_plan.h"
+#include "lib/copy/copy_plan.h"
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 
 CopyPlan PlanAllToOne(at::TensorList outputs, at::TensorList inputs);
 CopyPlan PlanMerge(const at::Tensor& output, at::TensorList inputs, int64_t cat_dim);
@@ -35,4 +35,4 @@ class SumPlan {
   int64_t size_;
 };
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -9,7 +9,7 @@
 #include "lib/core/error.h"
 #include "lib/store/row_store.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // REQUIRES: validated options and format.
 std::unique_ptr<RowStore> NewRocksDbStore(const StoreOptions& options, RowFormat format);
@@ -28,4 +28,4 @@ const OwnSnapshot* AsOwn(const RowStore::Snapshot* snapshot, const void* owner) 
   return own;
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -1,19 +1,23 @@
 #include "lib/store/batch_reader.h"
 
+#include <fcntl.h>
 #include <liburing.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <exception>
-#include <format>
 #include <numeric>
 #include <system_error>
 #include <utility>
 
+#include "lib/core/arithmetic.h"
 #include "lib/core/error.h"
 #include "lib/core/huge_pages.h"
+#include "lib/core/text.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 constexpr int64_t kQueueDepth = 128;
@@ -190,10 +194,10 @@ void BatchReader::ReadWithQueue(const Batch& batch) {
 void BatchReader::ReadWithThreads(const Batch& batch) {
   std::atomic<size_t> next = 0;
   const auto work = [&](size_t /*thread*/) {
-    size_t room = batch.buffer_bytes + kPageBytes;
-    const auto memory = std::make_unique_for_overwrite<std::byte[]>(room);
+    size_t space = batch.buffer_bytes + kPageBytes;
+    const auto memory = std::make_unique_for_overwrite<std::byte[]>(space);
     void* buffer = memory.get();
-    std::align(kPageBytes, batch.buffer_bytes, buffer, room);
+    std::align(kPageBytes, batch.buffer_bytes, buffer, space);
     for (size_t i = next++; i < batch.requests.size(); i = next++) {
       batch.Finish(batch.requests[i], static_cast<std::byte*>(buffer), /*read=*/-1);
     }
@@ -202,8 +206,22 @@ void BatchReader::ReadWithThreads(const Batch& batch) {
 }
 
 std::string IoMode(bool direct, bool io_uring, int64_t threads) {
-  return std::format("{}, {}", direct ? "direct I/O" : "NO direct I/O, page cache in use",
-                     io_uring ? "io_uring" : std::format("no io_uring, {} I/O threads", threads));
+  return StrFormat("{}, {}", direct ? "direct I/O" : "NO direct I/O, page cache in use",
+                   io_uring ? "io_uring" : StrFormat("no io_uring, {} I/O threads", threads));
 }
 
-}  // namespace recperf::store
+int64_t DirectIoAlignment(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / kProbeName;
+  // Some file systems refuse at open, others at the first transfer.
+  const int file = open(path.c_str(), O_CREAT | O_RDWR | O_DIRECT | O_CLOEXEC, 0600);
+  alignas(kPageBytes) std::array<std::byte, kPageBytes> page{};
+  const bool written = file >= 0 && pwrite(file, page.data(), kPageBytes, 0) >= 0;
+  const bool refused = !written && (errno == EINVAL || errno == EOPNOTSUPP);
+  const bool by_sector = written && pread(file, page.data(), kSectorBytes, kSectorBytes) > 0;
+  if (file >= 0) close(file);
+  unlink(path.c_str());
+  if (refused) return 0;
+  return by_sector ? kSectorBytes : kPageBytes;
+}
+
+}  // namespace recperf::internal

@@ -13,10 +13,10 @@
 #include <string>
 #include <vector>
 
-#include "lib/store/file.h"
+#include "lib/core/file.h"
 #include "lib/store/io_pool.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 struct Extent {
   const File* file;
@@ -67,4 +67,9 @@ class BatchReader {
 // For StoreStats::io_mode.
 std::string IoMode(bool direct, bool io_uring, int64_t threads);
 
-}  // namespace recperf::store
+inline constexpr char kProbeName[] = "direct-io-probe";
+
+// The smallest direct read that works in `folder`, or 0 if its file system refuses direct I/O.
+int64_t DirectIoAlignment(const std::filesystem::path& folder);
+
+}  // namespace recperf::internal

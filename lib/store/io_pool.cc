@@ -8,7 +8,7 @@
 
 #include "lib/core/nvtx.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 IoPool::IoPool(int threads) : pool_(rocksdb::NewThreadPool(threads)) {}
 
@@ -31,4 +31,4 @@ void IoPool::Run(size_t count, const std::function<void(size_t)>& task) {
   for (std::future<void>& result : results) result.get();
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -8,7 +8,7 @@ namespace rocksdb {
 class ThreadPool;
 }  // namespace rocksdb
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // Threads that spend their time waiting for the disk. They are not libtorch's. Thread-safe.
 class IoPool {
@@ -23,4 +23,4 @@ class IoPool {
   std::unique_ptr<rocksdb::ThreadPool> pool_;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -1,13 +1,13 @@
 #include "lib/store/manifest.h"
 
-#include <format>
 #include <sstream>
 
+#include "lib/core/checksum.h"
 #include "lib/core/error.h"
-#include "lib/store/checksum.h"
-#include "lib/store/file.h"
+#include "lib/core/file.h"
+#include "lib/core/text.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 namespace fs = std::filesystem;
@@ -43,14 +43,14 @@ class Parser {
   void ChecksumLine() {
     const uint64_t actual = Checksum(std::string_view(text_).substr(0, in_.tellg()));
     if (Line<uint64_t>("checksum") != actual) {
-      throw IoError(std::format("{} is damaged: its checksum is wrong", path_.string()));
+      throw IoError(StrFormat("{} is damaged: its checksum is wrong", path_.string()));
     }
   }
 
  private:
   void Require(bool readable, const std::string& key) const {
     if (readable) return;
-    throw IoError(std::format("{} is damaged: its '{}' line is unreadable", path_.string(), key));
+    throw IoError(StrFormat("{} is damaged: its '{}' line is unreadable", path_.string(), key));
   }
 
   const fs::path path_;
@@ -61,15 +61,15 @@ class Parser {
 }  // namespace
 
 std::string ManifestText(const Manifest& manifest) {
-  std::string text = std::format(
+  std::string text = StrFormat(
       "recperf-store {}\nkind {}\nweight_bytes {}\nstate_bytes {}\nshards {}\ncommit {}\n"
       "files {}\n",
       kVersion, KindName(manifest.kind), manifest.format.weight_bytes, manifest.format.state_bytes,
       manifest.shards, manifest.commit, manifest.files.size());
   for (const ListedFile& file : manifest.files) {
-    text += std::format("{} {} {}\n", file.name, file.bytes, file.checksum);
+    text += StrFormat("{} {} {}\n", file.name, file.bytes, file.checksum);
   }
-  return std::format("{}checksum {}\n", text, Checksum(text));
+  return StrFormat("{}checksum {}\n", text, Checksum(text));
 }
 
 Manifest ReadManifest(const fs::path& path) {
@@ -77,8 +77,8 @@ Manifest ReadManifest(const fs::path& path) {
   const int64_t version = parser.Count("recperf-store");
   if (version < 1 || version > kVersion) {
     throw InputError(
-        std::format("the store in {} has format version {}; this recperf reads versions 1 to {}",
-                    path.parent_path().string(), version, kVersion));
+        StrFormat("the store in {} has format version {}; this recperf reads versions 1 to {}",
+                  path.parent_path().string(), version, kVersion));
   }
   Manifest manifest;
   if (version > 1 && parser.Line<std::string>("kind") == KindName(StoreKind::kDirect)) {
@@ -99,8 +99,8 @@ Manifest ReadManifest(const fs::path& path) {
 void RequireSameLayout(const Manifest& stored, const Manifest& wanted, const fs::path& folder) {
   const auto require = [&](const char* key, const auto& has, const auto& asked) {
     if (has == asked) return;
-    throw InputError(std::format("the store in {} has {} {}, but is being opened with {}",
-                                 folder.string(), key, has, asked));
+    throw InputError(StrFormat("the store in {} has {} {}, but is being opened with {}",
+                               folder.string(), key, has, asked));
   };
   require("kind", std::string(KindName(stored.kind)), KindName(wanted.kind));
   require("weight_bytes", stored.format.weight_bytes, wanted.format.weight_bytes);
@@ -108,4 +108,4 @@ void RequireSameLayout(const Manifest& stored, const Manifest& wanted, const fs:
   require("shards", stored.shards, wanted.shards);
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -21,7 +21,7 @@
 
 #include "lib/store/row_store.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 struct ListedFile {
   std::string name;  // relative to the commit's folder
@@ -46,4 +46,4 @@ Manifest ReadManifest(const std::filesystem::path& path);
 void RequireSameLayout(const Manifest& stored, const Manifest& wanted,
                        const std::filesystem::path& folder);
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

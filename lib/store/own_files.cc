@@ -6,9 +6,9 @@
 #include <regex>
 #include <string>
 
-#include "lib/store/file.h"
+#include "lib/store/batch_reader.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 namespace fs = std::filesystem;
@@ -64,4 +64,4 @@ bool HoldsRows(const fs::path& file) {
   return file.extension() == ".sst" || file.extension() == ".rows";
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <vector>
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // Paths relative to `folder`, sorted. Throws std::filesystem::filesystem_error.
 std::vector<std::filesystem::path> OwnFiles(const std::filesystem::path& folder);
@@ -17,4 +17,4 @@ void RemoveOwnFiles(const std::filesystem::path& folder);
 // Whether this is a file of rows. Those never change in a commit, and carry their own checksums.
 bool HoldsRows(const std::filesystem::path& file);
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

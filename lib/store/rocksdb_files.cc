@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 using rocksdb::IODebugContext;
@@ -152,4 +152,4 @@ std::unique_ptr<rocksdb::Env> NewRocksDbEnv(BatchReader& reader, ReadCounts& cou
   return rocksdb::NewCompositeEnv(std::make_shared<StoreFileSystem>(reader, counts));
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

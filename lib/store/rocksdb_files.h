@@ -6,7 +6,7 @@
 
 #include "lib/store/batch_reader.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // RocksDB's usual environment, with two changes. The blocks of a MultiGet are read together, by
 // `reader`, whether or not RocksDB was built with io_uring. And nothing is synced, because the
@@ -14,4 +14,4 @@ namespace recperf::store {
 // REQUIRES: the arguments outlive it.
 std::unique_ptr<rocksdb::Env> NewRocksDbEnv(BatchReader& reader, ReadCounts& counts);
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

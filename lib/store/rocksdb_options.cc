@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 // As in FBGEMM's EmbeddingRocksDB with its constructor's defaults. Its keys have 8 bytes.
@@ -85,4 +85,4 @@ RocksDbOptions MakeRocksDbOptions(const StoreOptions& store) {
   return options;
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -6,7 +6,7 @@
 
 #include "lib/store/row_store.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // A key is its table in 4 bytes and its id in 8, big-endian, so byte order is key order.
 inline constexpr size_t kKeyBytes = 12;
@@ -19,4 +19,4 @@ struct RocksDbOptions {
 
 RocksDbOptions MakeRocksDbOptions(const StoreOptions& options);
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -11,11 +11,11 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <format>
 #include <utility>
 
 #include "lib/core/error.h"
 #include "lib/core/nvtx.h"
+#include "lib/core/text.h"
 #include "lib/store/back_ends.h"
 #include "lib/store/batch_reader.h"
 #include "lib/store/io_pool.h"
@@ -24,7 +24,7 @@
 #include "lib/store/row_store.h"
 #include "lib/store/store_folder.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 namespace fs = std::filesystem;
@@ -60,7 +60,7 @@ void SizeBlocks(RowFormat format, rocksdb::BlockBasedTableOptions& table) {
       table.block_align ? kPageBytes : std::min<int64_t>(4 * format.bytes(), 32 << 10);
 }
 
-std::string ShardName(size_t shard) { return std::format("shard-{}", shard); }
+std::string ShardName(size_t shard) { return StrFormat("shard-{}", shard); }
 
 // Counts background work, and lets its first failure stand.
 struct Listener : rocksdb::EventListener {
@@ -230,8 +230,8 @@ class RocksDbStore : public RowStore {
 
   void Check(const rocksdb::Status& status, const char* action) const {
     if (status.ok()) return;
-    throw IoError(std::format("cannot {} the store in {}: {}", action, store_.directory.string(),
-                              status.ToString()));
+    throw IoError(StrFormat("cannot {} the store in {}: {}", action, store_.directory.string(),
+                            status.ToString()));
   }
 
   void RequireWhole() const {
@@ -292,4 +292,4 @@ std::unique_ptr<RowStore> NewRocksDbStore(const StoreOptions& options, RowFormat
   return std::make_unique<RocksDbStore>(options, format);
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -1,9 +1,9 @@
 #include "lib/store/row_store.h"
 
-#include <format>
 #include <utility>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "lib/store/back_ends.h"
 
 namespace recperf {
@@ -12,19 +12,19 @@ namespace {
 void RequireRange(const char* name, int64_t value, int64_t least, int64_t most) {
   if (value < least || value > most) {
     throw InputError(
-        std::format("a store's {} must be from {} to {}, not {}", name, least, most, value));
+        StrFormat("a store's {} must be from {} to {}, not {}", name, least, most, value));
   }
 }
 
 }  // namespace
 
-void store::CheckKeys(std::span<const RowKey> keys, size_t num_rows) {
+void internal::CheckKeys(std::span<const RowKey> keys, size_t num_rows) {
   if (keys.size() != num_rows) {
-    throw InputError(std::format("{} keys do not match {} rows", keys.size(), num_rows));
+    throw InputError(StrFormat("{} keys do not match {} rows", keys.size(), num_rows));
   }
   for (const RowKey& key : keys) {
     if (!std::in_range<uint32_t>(key.table) || key.id < 0) {
-      throw InputError(std::format("table {}, id {} is not a valid key", key.table, key.id));
+      throw InputError(StrFormat("table {}, id {} is not a valid key", key.table, key.id));
     }
   }
 }
@@ -36,8 +36,8 @@ std::unique_ptr<RowStore> OpenStore(const StoreOptions& options, RowFormat forma
   RequireRange("write_buffer_bytes", options.write_buffer_bytes, 1, int64_t{1} << 40);
   RequireRange("weight_bytes", format.weight_bytes, 1, 1 << 20);
   RequireRange("state_bytes", format.state_bytes, 0, 1 << 20);
-  return options.kind == StoreKind::kDirect ? store::NewDirectStore(options, format)
-                                            : store::NewRocksDbStore(options, format);
+  return options.kind == StoreKind::kDirect ? internal::NewDirectStore(options, format)
+                                            : internal::NewRocksDbStore(options, format);
 }
 
 std::unique_ptr<RowStore> OpenRocksDbStore(const StoreOptions& options, RowFormat format) {

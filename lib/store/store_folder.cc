@@ -1,33 +1,33 @@
 #include "lib/store/store_folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <format>
 #include <map>
 #include <set>
 #include <utility>
 
+#include "lib/core/checksum.h"
 #include "lib/core/error.h"
-#include "lib/store/checksum.h"
+#include "lib/core/text.h"
 #include "lib/store/own_files.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr char kManifest[] = "recperf-store";
 constexpr char kNextManifest[] = "recperf-store.next";
+constexpr char kCommitPrefix[] = "commit-";
 constexpr char kMetadata[] = "metadata";
 
 fs::path CreatedFolder(const fs::path& path) {
   return WithIoErrors([&] {
     if (fs::exists(path) && !fs::is_directory(path)) {
-      throw InputError(std::format("{} is a file, but a store needs a folder", path.string()));
+      throw InputError(StrFormat("{} is a file, but a store needs a folder", path.string()));
     }
     fs::create_directories(path);
     return fs::canonical(path);
@@ -58,10 +58,10 @@ void Verify(const fs::path& folder, const ListedFile& listed) {
   const std::string path = folder / listed.name;
   if (found.bytes != listed.bytes) {
     throw IoError(
-        std::format("{} is damaged: it has {} bytes, not {}", path, found.bytes, listed.bytes));
+        StrFormat("{} is damaged: it has {} bytes, not {}", path, found.bytes, listed.bytes));
   }
   if (found.checksum != listed.checksum) {
-    throw IoError(std::format("{} is damaged: its checksum is wrong", path));
+    throw IoError(StrFormat("{} is damaged: its checksum is wrong", path));
   }
 }
 
@@ -78,14 +78,10 @@ StoreFolder::StoreFolder(const fs::path& path, StoreKind kind, RowFormat format,
   });
 }
 
-StoreFolder::~StoreFolder() {
-  RemoveOwnFiles(live());
-  // Closing would not be enough while a forked child, such as a data loader, shares the descriptor.
-  flock(folder_.descriptor(), LOCK_UN);
-}
+StoreFolder::~StoreFolder() { RemoveOwnFiles(live()); }
 
 fs::path StoreFolder::CommitPath(int64_t commit) const {
-  return path_ / std::format("commit-{}", commit);
+  return path_ / StrFormat("{}{}", kCommitPrefix, commit);
 }
 
 std::string StoreFolder::metadata() const {
@@ -108,21 +104,34 @@ int64_t StoreFolder::DiskBytes() const {
   return bytes;
 }
 
-void StoreFolder::Lock() const {
-  if (flock(folder_.descriptor(), LOCK_EX | LOCK_NB) == 0) return;
-  if (errno != EWOULDBLOCK) FailWithErrno("lock", path_);
-  throw InputError(
-      std::format("the store in {} is already open, here or in another process", path_.string()));
+void StoreFolder::Lock() {
+  const int error = folder_.TryLock();
+  if (error == 0) return;
+  if (error != EWOULDBLOCK) FailWithErrno("lock", path_, error);
+  throw InputError(StrFormat(
+      "the store in {} is already open, here or in another process. A snapshot, and a view or "
+      "state dict made from one, keeps it open even after its TBE is closed",
+      path_.string()));
 }
 
 void StoreFolder::Create() const {
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    if (!entry.path().filename().string().starts_with(kCommitPrefix) ||
+        !fs::exists(entry.path() / kMetadata)) {
+      continue;
+    }
+    throw InputError(StrFormat(
+        "the store in {} has lost its manifest, the file {}; restore that file or copy the whole "
+        "store again",
+        path_.string(), kManifest));
+  }
   // In a folder of its own, the store can never take a user's file for one of its leftovers.
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     const fs::path name = entry.path().filename();
     if (name == kNextManifest || name == "lost+found") continue;
     throw InputError(
-        std::format("{} holds {} but no recperf store; give the store a new or empty folder",
-                    path_.string(), name.string()));
+        StrFormat("{} holds {} but no recperf store; give the store a new or empty folder",
+                  path_.string(), name.string()));
   }
   PrepareManifest(manifest_);
   SwitchManifest();
@@ -151,7 +160,7 @@ void StoreFolder::RebuildLive() const {
   RemoveOwnFiles(live());
   fs::create_directory(live());
   if (fs::is_symlink(live()) || !OwnFiles(live()).empty()) {
-    throw IoError(std::format("cannot clear the store's working copy in {}", live().string()));
+    throw IoError(StrFormat("cannot clear the store's working copy in {}", live().string()));
   }
   for (const ListedFile& file : manifest_.files) {
     if (file.name == kMetadata) continue;
@@ -163,21 +172,19 @@ void StoreFolder::RebuildLive() const {
 }
 
 void StoreFolder::PrepareManifest(const Manifest& manifest) const {
-  WriteWholeFile(path_ / kNextManifest, ManifestText(manifest));
-  Sync(path_ / kNextManifest);
+  WriteWholeFile(path_ / kNextManifest, ManifestText(manifest), Durability::kOnDisk);
   folder_.Sync();
 }
 
 void StoreFolder::SwitchManifest() const {
-  WithIoErrors([this] { fs::rename(path_ / kNextManifest, path_ / kManifest); });
-  folder_.Sync();
+  PublishFile(path_ / kNextManifest, path_ / kManifest, Durability::kOnDisk);
 }
 
 void StoreFolder::Commit(const std::string& metadata,
                          const std::function<void(const fs::path&)>& save) {
   if (in_doubt_) {
     throw IoError(
-        std::format("an earlier commit of the store in {} failed; open it again", path_.string()));
+        StrFormat("an earlier commit of the store in {} failed; open it again", path_.string()));
   }
   Manifest next = manifest_;
   const fs::path folder = CommitPath(++next.commit);
@@ -205,4 +212,4 @@ void StoreFolder::Commit(const std::string& metadata,
   metadata_ = metadata;
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -13,10 +13,10 @@
 #include <mutex>
 #include <string>
 
-#include "lib/store/file.h"
+#include "lib/core/file.h"
 #include "lib/store/manifest.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 class StoreFolder {
  public:
@@ -42,7 +42,7 @@ class StoreFolder {
 
  private:
   std::filesystem::path CommitPath(int64_t commit) const;
-  void Lock() const;
+  void Lock();
   void Create() const;
   void Resume();
   void RebuildLive() const;
@@ -50,7 +50,7 @@ class StoreFolder {
   void SwitchManifest() const;
 
   const std::filesystem::path path_;
-  const File folder_;
+  File folder_;
   Manifest manifest_;
   // A failed sync may have dropped data, and the next one would not say so.
   bool in_doubt_ = false;
@@ -58,4 +58,4 @@ class StoreFolder {
   std::string metadata_;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -1,13 +1,13 @@
 #include "lib/tbe/checkpoint_text.h"
 
-#include <format>
 #include <iomanip>
 #include <sstream>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "lib/tbe/names.h"
 
-namespace recperf {
+namespace recperf::internal {
 namespace {
 
 constexpr char kHeader[] = "recperf-tbe 1";
@@ -15,16 +15,15 @@ constexpr char kHeader[] = "recperf-tbe 1";
 std::string Settings(const TbeConfig& config, bool offloading) {
   const OptimizerConfig& optimizer = config.optimizer;
   std::ostringstream text;
-  text << std::format("seed {}\ninit {} {}\noptimizer {}", config.seed, config.init_lower,
-                      config.init_upper, Name(optimizer.kind));
+  text << StrFormat("seed {}\ninit {} {}\noptimizer {}", config.seed, config.init_lower,
+                    config.init_upper, Name(optimizer.kind));
   if (IsAdam(optimizer.kind)) {
-    text << std::format(" momentum1 {} momentum2 {}", Name(optimizer.momentum1_precision),
-                        Name(optimizer.momentum2_precision));
+    text << StrFormat(" momentum1 {} momentum2 {}", Name(optimizer.momentum1_precision),
+                      Name(optimizer.momentum2_precision));
   }
-  text << std::format("\noffloading {}\ntables {}\n", offloading, config.tables.size());
+  text << StrFormat("\noffloading {}\ntables {}\n", offloading, config.tables.size());
   for (const TableConfig& table : config.tables) {
-    text << std::format("table rows {} dim {} {} name ", table.rows, table.dim,
-                        Name(table.precision))
+    text << StrFormat("table rows {} dim {} {} name ", table.rows, table.dim, Name(table.precision))
          << std::quoted(table.name) << '\n';
   }
   return text.str();
@@ -33,7 +32,7 @@ std::string Settings(const TbeConfig& config, bool offloading) {
 }  // namespace
 
 std::string CheckpointText(const TbeConfig& config, bool offloading, int64_t steps) {
-  return std::format("{}\nsteps {}\n{}", kHeader, steps, Settings(config, offloading));
+  return StrFormat("{}\nsteps {}\n{}", kHeader, steps, Settings(config, offloading));
 }
 
 int64_t StepsOfCheckpoint(const std::string& text, const TbeConfig& config, bool offloading) {
@@ -41,7 +40,7 @@ int64_t StepsOfCheckpoint(const std::string& text, const TbeConfig& config, bool
   std::string line;
   std::getline(stored, line);
   if (line != kHeader) {
-    throw InputError(std::format(
+    throw InputError(StrFormat(
         "the store's checkpoint starts with '{:.40}', but this recperf reads '{}'", line, kHeader));
   }
   int64_t steps = 0;
@@ -52,11 +51,11 @@ int64_t StepsOfCheckpoint(const std::string& text, const TbeConfig& config, bool
     if (!std::getline(stored, line))
       throw IoError("the store's checkpoint is damaged: its settings are cut off");
     if (line != setting) {
-      throw InputError(std::format("the store was made with '{}', but is being opened with '{}'",
-                                   line, setting));
+      throw InputError(
+          StrFormat("the store was made with '{}', but is being opened with '{}'", line, setting));
     }
   }
   return steps;
 }
 
-}  // namespace recperf
+}  // namespace recperf::internal

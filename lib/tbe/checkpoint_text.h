@@ -8,11 +8,11 @@
 
 #include "lib/tbe/config.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 std::string CheckpointText(const TbeConfig& config, bool offloading, int64_t steps);
 
 // Throws InputError, naming the setting, if the checkpoint was made with other ones.
 int64_t StepsOfCheckpoint(const std::string& text, const TbeConfig& config, bool offloading);
 
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -1,26 +1,26 @@
 #include "lib/tbe/config.h"
 
 #include <cmath>
-#include <format>
 #include <numeric>
 #include <set>
 #include <utility>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf {
 namespace {
 
 template <class... Args>
 void Need(bool condition, std::format_string<Args...> message, Args&&... args) {
-  if (!condition) throw InputError(std::format(message, std::forward<Args>(args)...));
+  if (!condition) throw InputError(StrFormat(message, std::forward<Args>(args)...));
 }
 
 }  // namespace
 
 std::string TableLabel(const TbeConfig& config, int64_t table) {
   const std::string& name = config.tables[table].name;
-  return name.empty() ? std::format("table {}", table) : std::format("table {} ({})", table, name);
+  return name.empty() ? StrFormat("table {}", table) : StrFormat("table {} ({})", table, name);
 }
 
 TbeConfig Validated(TbeConfig config) {

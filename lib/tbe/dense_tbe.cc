@@ -15,7 +15,7 @@
 namespace recperf {
 namespace {
 
-using tbe_internal::BytesIn;
+using internal::BytesIn;
 
 at::Tensor Allocate(at::IntArrayRef sizes, at::ScalarType dtype, c10::Device device, Pages pages) {
   const int64_t bytes =
@@ -77,7 +77,7 @@ class DenseTbe::Source : public RowSource {
       const at::Tensor& state = state_.emplace_back(
           Allocate({table.rows, layout.state_bytes}, at::kByte, device, pages).zero_());
       const at::Tensor& weights = weights_.emplace_back(
-          Allocate({table.rows, table.dim}, tbe_internal::DtypeOf(table.precision), device, pages));
+          Allocate({table.rows, table.dim}, internal::DtypeOf(table.precision), device, pages));
       // Views of the table must not be able to move it.
       weights.storage().unsafeGetStorageImpl()->set_resizable(false);
       Initialize(config, t, weights);
@@ -110,7 +110,7 @@ DenseTbe::DenseTbe(TbeConfig config, Pages pages) : Tbe(Validated(std::move(conf
 }
 
 at::Tensor DenseTbe::table(int64_t index) const {
-  tbe_internal::TableOf(config(), index);
+  internal::TableOf(config(), index);
   return source_->weights(index);
 }
 

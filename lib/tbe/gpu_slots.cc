@@ -6,14 +6,14 @@
 
 #include <algorithm>
 
-#include "lib/core/cuda_stream.h"
-#include "lib/core/launch_embedding.h"
+#include "lib/launch/cuda_stream.h"
+#include "lib/launch/launch_embedding.h"
 #include "lib/tbe/inputs.h"
 
-namespace recperf {
+namespace recperf::internal {
 namespace {
 
-using tbe_internal::BytesIn;
+using BytesIn;
 
 c10::Stream SideStream(c10::Device gpu) {
   at::globalContext().lazyInitDevice(at::kCUDA);
@@ -69,9 +69,9 @@ class GpuMemory final : public SlotMemory {
     if (!staged_slots_.defined() || staged_slots_.numel() < staged_) {
       // Without a current device, pinning would start up GPU 0.
       const c10::StreamGuard guard(side_);
-      const int64_t room = staged_ + staged_ / 4 + 1;
-      staged_rows_ = Staging(gpu_, {room * row_bytes_}, at::kByte);
-      staged_slots_ = Staging(gpu_, {room}, at::kLong);
+      const int64_t capacity = staged_ + staged_ / 4 + 1;
+      staged_rows_ = Staging(gpu_, {capacity * row_bytes_}, at::kByte);
+      staged_slots_ = Staging(gpu_, {capacity}, at::kLong);
     }
     std::ranges::copy(slots, staged_slots_.mutable_data_ptr<int64_t>());
   }
@@ -97,4 +97,4 @@ std::unique_ptr<SlotMemory> GpuSlots(c10::Device gpu, int64_t row_bytes) {
   return std::make_unique<GpuMemory>(gpu, row_bytes);
 }
 
-}  // namespace recperf
+}  // namespace recperf::internal

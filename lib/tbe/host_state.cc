@@ -1,12 +1,12 @@
 #include "lib/tbe/host_state.h"
 
 #include <algorithm>
-#include <format>
 #include <new>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
-namespace recperf {
+namespace recperf::internal {
 namespace {
 
 constexpr int64_t kFirstStateTable = int64_t{1} << 31;
@@ -45,9 +45,9 @@ HostState::HostState(const TbeConfig& config, const RowLayout& layout, RowStore&
           {std::vector<std::byte>(pieces * piece_bytes_), std::vector<bool>(pieces, resumed)});
     } catch (const std::bad_alloc&) {
       throw InputError(
-          std::format("the {} bytes of optimizer state of {} do not fit in memory; set "
-                      "enable_optimizer_offloading",
-                      bytes, TableLabel(config, t)));
+          StrFormat("the {} bytes of optimizer state of {} do not fit in memory; set "
+                    "enable_optimizer_offloading",
+                    bytes, TableLabel(config, t)));
     }
   }
   ForChangedPieces([&](const auto& keys, const auto& rows) { store.Read(keys, rows); });
@@ -103,4 +103,4 @@ void HostState::RestoreFrom(const RowStore::Snapshot& snapshot, std::span<const 
   }
 }
 
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -15,7 +15,7 @@
 #include "lib/tbe/config.h"
 #include "lib/tbe/row_layout.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 // `rows` have the cache's layout. One Restore and one Take may run at once, on different keys.
 class HostState {
@@ -49,4 +49,4 @@ class HostState {
   std::vector<Table> tables_;
 };
 
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -3,9 +3,9 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
-#include "lib/gather/copy_plan.h"
+#include "lib/copy/copy_plan.h"
 
-namespace recperf::tbe_internal {
+namespace recperf::internal {
 namespace {
 
 at::Tensor PlainAndContiguous(const char* name, const at::Tensor& tensor, c10::Device device) {
@@ -29,9 +29,9 @@ std::vector<int64_t> ReadIntegers(const char* name, const at::Tensor& tensor) {
                             : copy(plain.const_data_ptr<int32_t>());
 }
 
-void Refuse(const Faults& faults) {
-  TORCH_CHECK_INDEX(!faults.first_is_id, "TBE: ", faults.first);
-  TORCH_CHECK(faults.count == 0, "TBE: ", faults.first);
+void Refuse(const BoundsErrors& errors) {
+  TORCH_CHECK_INDEX(!errors.first_is_id, "TBE: ", errors.first);
+  TORCH_CHECK(errors.count == 0, "TBE: ", errors.first);
 }
 
 }  // namespace
@@ -42,7 +42,8 @@ const TableConfig& TableOf(const TbeConfig& config, int64_t table) {
   return config.tables[table];
 }
 
-Bags ReadBags(const TbeConfig& config, const at::Tensor& indices, const at::Tensor& offsets) {
+CheckedBatch ReadBatch(const TbeConfig& config, const at::Tensor& indices,
+                       const at::Tensor& offsets) {
   std::vector<int64_t> bounds = ReadIntegers("offsets", offsets);
   const int64_t features = std::ssize(config.feature_table_map);
   const int64_t num_bags = std::ssize(bounds) - 1;
@@ -51,18 +52,18 @@ Bags ReadBags(const TbeConfig& config, const at::Tensor& indices, const at::Tens
               bounds.size());
   TORCH_CHECK(num_bags <= INT32_MAX && indices.numel() <= INT32_MAX,
               "TBE: a batch has at most 2^31 - 1 bags, and as many ids");
-  Bags bags = MakeBags(config, ReadIntegers("indices", indices), std::move(bounds));
+  CheckedBatch checked = CheckBatch(config, ReadIntegers("indices", indices), std::move(bounds));
   if (config.bounds_check == BoundsCheck::kFatal || config.bounds_check == BoundsCheck::kNone)
-    Refuse(bags.faults);
-  return bags;
+    Refuse(checked.errors);
+  return checked;
 }
 
 std::vector<int64_t> ReadIds(const TbeConfig& config, int64_t table, const at::Tensor& ids) {
   TableOf(config, table);
   std::vector<int64_t> values = ReadIntegers("ids", ids);
-  Faults faults;
-  MendIds(config, table, /*lowest=*/0, values, faults);
-  Refuse(faults);
+  BoundsErrors errors;
+  ReplaceBadIds(config, table, /*lowest=*/0, values, errors);
+  Refuse(errors);
   return values;
 }
 
@@ -76,8 +77,15 @@ at::Tensor ReadFloats(const char* name, const at::Tensor& tensor, at::IntArrayRe
 }
 
 at::ScalarType DtypeOf(Precision precision) {
-  if (precision == Precision::kFloat32) return at::kFloat;
-  return precision == Precision::kFloat16 ? at::kHalf : at::kBFloat16;
+  switch (precision) {
+    case Precision::kFloat32:
+      return at::kFloat;
+    case Precision::kFloat16:
+      return at::kHalf;
+    case Precision::kBFloat16:
+      return at::kBFloat16;
+  }
+  __builtin_unreachable();
 }
 
 std::vector<int64_t> SizesOf(const PartLayout& part, int64_t rows) {
@@ -85,4 +93,4 @@ std::vector<int64_t> SizesOf(const PartLayout& part, int64_t rows) {
   return {rows, part.width};
 }
 
-}  // namespace recperf::tbe_internal
+}  // namespace recperf::internal

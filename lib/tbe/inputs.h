@@ -7,13 +7,14 @@
 #include <cstdint>
 #include <vector>
 
-#include "lib/tbe/bags.h"
+#include "lib/tbe/batch.h"
 #include "lib/tbe/config.h"
 
-namespace recperf::tbe_internal {
+namespace recperf::internal {
 
-// Throws for faults that config.bounds_check does not allow to be mended.
-Bags ReadBags(const TbeConfig& config, const at::Tensor& indices, const at::Tensor& offsets);
+// Throws for errors that config.bounds_check does not allow to be corrected.
+CheckedBatch ReadBatch(const TbeConfig& config, const at::Tensor& indices,
+                       const at::Tensor& offsets);
 
 // Throws unless there is such a table.
 const TableConfig& TableOf(const TbeConfig& config, int64_t table);
@@ -33,4 +34,4 @@ at::ScalarType DtypeOf(Precision precision);
 // Of `rows` rows: [rows] for a scalar state, else [rows, width].
 std::vector<int64_t> SizesOf(const PartLayout& part, int64_t rows);
 
-}  // namespace recperf::tbe_internal
+}  // namespace recperf::internal

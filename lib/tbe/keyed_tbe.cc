@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "lib/copy/copy_plan.h"
 #include "lib/core/nvtx.h"
-#include "lib/gather/copy_plan.h"
-#include "lib/wrappers/internal/text.h"
+#include "lib/core/text.h"
 
 namespace recperf {
 namespace {
@@ -37,14 +37,14 @@ KeyLayout OutputLayout(const TbeConfig& config, const std::vector<std::string>& 
 }
 
 // The arguments of Tbe::Forward.
-struct Bags {
+struct LookupArguments {
   at::Tensor indices;
   at::Tensor offsets;
   at::Tensor weights;
 };
 
-Bags InFeatureOrder(const KeyedJaggedTensor& batch, const std::vector<std::string>& features,
-                    bool with_weights) {
+LookupArguments InFeatureOrder(const KeyedJaggedTensor& batch,
+                               const std::vector<std::string>& features, bool with_weights) {
   const at::Tensor weights = with_weights ? batch.weights().value_or(at::Tensor()) : at::Tensor();
   if (batch.keys() == features) return {batch.values(), batch.offsets(), weights};
 
@@ -65,9 +65,9 @@ Bags InFeatureOrder(const KeyedJaggedTensor& batch, const std::vector<std::strin
   std::vector<at::Tensor> weight_parts;
 
   const int64_t bags = batch.batch_size();
-  Bags out{batch.values().new_empty({total}),
-           at::empty({std::ssize(features) * bags + 1}, at::kLong),
-           weights.defined() && !by_cat ? weights.new_empty({total}) : at::Tensor()};
+  LookupArguments out{batch.values().new_empty({total}),
+                      at::empty({std::ssize(features) * bags + 1}, at::kLong),
+                      weights.defined() && !by_cat ? weights.new_empty({total}) : at::Tensor()};
   auto* offset = out.offsets.mutable_data_ptr<int64_t>();
   *offset = 0;
   CopyPlan copies(2 * features.size());
@@ -92,8 +92,8 @@ Bags InFeatureOrder(const KeyedJaggedTensor& batch, const std::vector<std::strin
   return out;
 }
 
-Bags WeightedBags(const TbeConfig& config, const KeyedJaggedTensor& batch,
-                  const std::vector<std::string>& features) {
+LookupArguments WeightedBags(const TbeConfig& config, const KeyedJaggedTensor& batch,
+                             const std::vector<std::string>& features) {
   for (int64_t t = 0; batch.weights() && t < std::ssize(config.tables); ++t) {
     TORCH_CHECK(config.tables[t].pooling != Pooling::kMean, "KeyedTbe: the batch has weights, but ",
                 TableLabel(config, t), " pools by mean");
@@ -109,17 +109,17 @@ KeyedTbe::KeyedTbe(Tbe& tbe, std::vector<std::string> features)
       output_layout_(OutputLayout(tbe.config(), features_)) {}
 
 void KeyedTbe::Prefetch(const KeyedJaggedTensor& batch) {
-  const Bags bags = InFeatureOrder(batch, features_, /*with_weights=*/false);
+  const LookupArguments bags = InFeatureOrder(batch, features_, /*with_weights=*/false);
   tbe_.Prefetch(bags.indices, bags.offsets);
 }
 
 KeyedTensor KeyedTbe::Forward(const KeyedJaggedTensor& batch) {
-  const Bags bags = WeightedBags(tbe_.config(), batch, features_);
+  const LookupArguments bags = WeightedBags(tbe_.config(), batch, features_);
   return {output_layout_, tbe_.Forward(bags.indices, bags.offsets, bags.weights)};
 }
 
 KeyedTensor KeyedTbe::Lookup(const KeyedJaggedTensor& batch) {
-  const Bags bags = WeightedBags(tbe_.config(), batch, features_);
+  const LookupArguments bags = WeightedBags(tbe_.config(), batch, features_);
   return {output_layout_, tbe_.Lookup(bags.indices, bags.offsets, bags.weights)};
 }
 

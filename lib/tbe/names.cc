@@ -1,11 +1,11 @@
 #include "lib/tbe/names.h"
 
 #include <cctype>
-#include <format>
 #include <string>
 #include <vector>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf {
 namespace {
@@ -64,10 +64,9 @@ size_t Find(const Choices& choices, std::string_view text) {
     for (const std::string_view name : choices.names[i]) {
       if (Folded(name) == wanted) return i;
     }
-    list += std::format("{}{}", i == 0 ? "" : ", ", choices.names[i][0]);
+    list += StrFormat("{}{}", i == 0 ? "" : ", ", choices.names[i][0]);
   }
-  throw InputError(
-      std::format("unknown {} '{:.60}'; the choices are {}", choices.what, text, list));
+  throw InputError(StrFormat("unknown {} '{:.60}'; the choices are {}", choices.what, text, list));
 }
 
 }  // namespace

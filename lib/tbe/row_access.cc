@@ -6,15 +6,15 @@
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "lib/core/launch_embedding.h"
 #include "lib/core/nvtx.h"
+#include "lib/launch/launch_embedding.h"
 #include "lib/tbe/inputs.h"
 #include "lib/tbe/tbe.h"
 
 namespace recperf {
 namespace {
 
-using namespace tbe_internal;
+using namespace internal;
 
 // Copies one part of the rows `ids` to or from `packed`, a staging tensor with a row for each.
 void MovePart(const Tbe& tbe, RowSource& source, int64_t table, RowPart part,

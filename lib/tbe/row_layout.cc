@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "lib/core/arithmetic.h"
+
 namespace recperf {
-namespace {
-
-int64_t RoundUp(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
-
-}  // namespace
+namespace {}  // namespace
 
 TableLayout::TableLayout(const TableConfig& table, const OptimizerConfig& optimizer)
     : state_offset(RoundUp(table.dim, 4) * BytesOf(table.precision)) {

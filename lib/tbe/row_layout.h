@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "lib/core/arithmetic.h"
 #include "lib/store/row_store.h"
 #include "lib/tbe/config.h"
 
@@ -47,7 +48,7 @@ class RowLayout {
   bool offloading() const { return offloading_; }
   RowFormat stored() const { return {weight_bytes_, offloading_ ? row_bytes_ - weight_bytes_ : 0}; }
   // Cached rows start on cache lines.
-  int64_t cached_bytes() const { return (row_bytes_ + 63) / 64 * 64; }
+  int64_t cached_bytes() const { return RoundUp(row_bytes_, 64); }
   // What each row of a table takes in host memory, cached or not.
   int64_t state_bytes_in_memory(int64_t index) const {
     return offloading_ ? 0 : tables_[index].state_bytes;

@@ -13,7 +13,7 @@ namespace recperf {
 
 // The stored rows at one moment.
 struct RowSnapshot {
-  std::shared_ptr<const StoredRows> rows;
+  std::shared_ptr<const internal::StoredRows> rows;
   std::unique_ptr<RowStore::Snapshot> moment;  // after rows, whose store it needs
 };
 
@@ -29,15 +29,15 @@ class SsdTbe::Source : public RowSource {
   // Of all that has been trained or written so far.
   std::shared_ptr<const RowSnapshot> Snapshot();
 
-  StoredRows& stored() { return *stored_; }
-  RowCache& cache() { return cache_; }
+  internal::StoredRows& stored() { return *stored_; }
+  internal::RowCache& cache() { return cache_; }
 
  private:
   class CacheLease;
 
   const int64_t depth_;
-  const std::shared_ptr<StoredRows> stored_;
-  RowCache cache_;
+  const std::shared_ptr<internal::StoredRows> stored_;
+  internal::RowCache cache_;
   std::deque<std::unique_ptr<CacheLease>> prefetched_;
   // The latest snapshot, until a row changes.
   std::weak_ptr<const RowSnapshot> snapshot_;

@@ -10,14 +10,15 @@
 namespace recperf {
 namespace {
 
-RowCache::Ticket Request(RowCache& cache, const IdBatch& batch) {
-  std::vector<IdRun> runs;
+internal::RowCache::Ticket Request(internal::RowCache& cache, const IdBatch& batch) {
+  std::vector<internal::IdRun> runs;
   runs.reserve(batch.tables.size());
   for (size_t r = 0; r < batch.tables.size(); ++r) {
     runs.push_back({batch.tables[r], std::span(batch.ids).subspan(
                                          batch.starts[r], batch.starts[r + 1] - batch.starts[r])});
   }
-  return cache.Request(runs, batch.training ? Access::kTraining : Access::kReadOnly);
+  return cache.Request(runs,
+                       batch.training ? internal::Access::kTraining : internal::Access::kReadOnly);
 }
 
 }  // namespace
@@ -41,15 +42,16 @@ class SsdTbe::Source::CacheLease : public Lease {
  private:
   Source& source_;
   const IdBatch batch_;
-  const RowCache::Ticket ticket_;
+  const internal::RowCache::Ticket ticket_;
 };
 
 SsdTbe::Source::Source(const TbeConfig& config, const SsdConfig& ssd, c10::Device device)
     : depth_(ssd.prefetch_depth),
-      stored_(std::make_shared<StoredRows>(config, ssd)),
+      stored_(std::make_shared<internal::StoredRows>(config, ssd)),
       cache_({ssd.cache_rows, ssd.write_back, ssd.cache_policy, ssd.host_tier_rows},
              stored_->layout().cached_bytes(), *stored_,
-             device.is_cuda() ? GpuSlots(device, stored_->layout().cached_bytes()) : nullptr) {}
+             device.is_cuda() ? internal::GpuSlots(device, stored_->layout().cached_bytes())
+                              : nullptr) {}
 
 SsdTbe::Source::~Source() = default;
 
@@ -120,7 +122,7 @@ void SsdTbe::Checkpoint() {
 }
 
 SsdStats SsdTbe::stats() const {
-  const CacheStats cache = source_->cache().stats();
+  const internal::CacheStats cache = source_->cache().stats();
   return {.cache_hits = cache.hits,
           .store_reads = cache.misses,
           .store_writes = cache.write_backs,

@@ -1,9 +1,9 @@
 // A TBE whose rows are in a store on SSD, behind a row cache. To overlap reading with computing:
 //
-//   tbe.Prefetch(batch[0]);
+//   tbe.Prefetch(indices[0], offsets[0]);
 //   for (i = 0; ...; ++i) {
-//     tbe.Prefetch(batch[i + 1]);
-//     Loss(tbe.Lookup(batch[i])).backward();
+//     tbe.Prefetch(indices[i + 1], offsets[i + 1]);
+//     Loss(tbe.Lookup(indices[i], offsets[i])).backward();
 //   }
 //   tbe.Checkpoint();
 //

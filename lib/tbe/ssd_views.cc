@@ -3,10 +3,10 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
-#include <format>
 
 #include "lib/core/error.h"
 #include "lib/core/nvtx.h"
+#include "lib/core/text.h"
 #include "lib/tbe/inputs.h"
 #include "lib/tbe/ssd_source.h"
 #include "lib/tbe/ssd_tbe.h"
@@ -14,7 +14,7 @@
 namespace recperf {
 namespace {
 
-using namespace tbe_internal;
+using namespace internal;
 
 SsdTbe& Alive(const std::shared_ptr<Tbe*>& tbe) {
   TORCH_CHECK(*tbe != nullptr, "BackendTensor: its TBE has been destroyed");
@@ -138,7 +138,7 @@ std::map<std::string, at::Tensor> SsdTbe::StateDict(View view,
   const std::vector<TableConfig>& tables = config().tables;
   if (!shards.empty() && shards.size() != tables.size()) {
     throw InputError(
-        std::format("there are {} tables, but {} row shards", tables.size(), shards.size()));
+        StrFormat("there are {} tables, but {} row shards", tables.size(), shards.size()));
   }
   const std::vector<TableView> views = TableViews(view);
   std::map<std::string, at::Tensor> state{
@@ -148,7 +148,7 @@ std::map<std::string, at::Tensor> SsdTbe::StateDict(View view,
       throw InputError(TableLabel(config(), t) +
                        " is unbounded, so no state dict can hold it; Checkpoint saves it");
     }
-    const std::string name = tables[t].name.empty() ? std::format("table_{}", t) : tables[t].name;
+    const std::string name = tables[t].name.empty() ? StrFormat("table_{}", t) : tables[t].name;
     const auto add = [&](const std::string& part, BackendTensor tensor) {
       if (!shards.empty()) {
         std::vector<int64_t> size = tensor.sizes().vec();
@@ -157,12 +157,12 @@ std::map<std::string, at::Tensor> SsdTbe::StateDict(View view,
         offset[0] = shards[t].first_row;
         tensor = tensor.AsShardOf(size, offset);
       }
-      if (!state.emplace(std::format("{}.{}", name, part), tensor).second)
-        throw InputError(std::format("two tables would both be saved as '{}'", name));
+      if (!state.emplace(StrFormat("{}.{}", name, part), tensor).second)
+        throw InputError(StrFormat("two tables would both be saved as '{}'", name));
     };
     add("weight", views[t].weights);
     for (size_t i = 0; i < views[t].optimizer_states.size(); ++i)
-      add(std::format("momentum{}", i + 1), views[t].optimizer_states[i]);
+      add(StrFormat("momentum{}", i + 1), views[t].optimizer_states[i]);
   }
   return state;
 }

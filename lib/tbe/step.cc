@@ -3,23 +3,61 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
 #include <optional>
 
-#include "lib/gather/carve.h"
+#include "kernels/tbe_args.h"
+#include "lib/copy/carve.h"
+#include "lib/tbe/config.h"
 #include "lib/tbe/inputs.h"
-#include "lib/tbe/step_settings.h"
 #include "lib/tbe/tbe.h"
 
-namespace recperf::tbe_internal {
+namespace recperf::internal {
+namespace {
 
-Step::Step(const Tbe& tbe, RowSource& source, Bags bags, std::vector<float> sample_weights)
+// What the update kernels need for the step that follows `steps` earlier ones.
+kernels::Optimizer StepSettings(const TbeConfig& config, int64_t steps) {
+  const OptimizerConfig& o = config.optimizer;
+  const bool adam = IsAdam(o.kind);
+  const bool l2 =
+      o.kind == OptimizerKind::kRowwiseAdagrad && o.weight_decay_mode == WeightDecayMode::kL2;
+  // For SGD the two modes come to the same.
+  const bool decoupled = adam || (!l2 && o.weight_decay_mode != WeightDecayMode::kNone);
+  const auto unbias = [steps](double beta) {
+    return 1 / (1 - std::pow(beta, static_cast<double>(steps) + 1));
+  };
+  const auto narrow = [](Precision precision) { return precision != Precision::kFloat32; };
+  const bool rounds = narrow(o.momentum1_precision) || narrow(o.momentum2_precision) ||
+                      std::ranges::any_of(config.tables, narrow, &TableConfig::precision);
+  return {.kind = o.kind,
+          .learning_rate =
+              adam ? static_cast<float>(o.learning_rate * unbias(o.beta1)) : o.learning_rate,
+          .eps = o.eps,
+          .beta1 = o.beta1,
+          .beta2 = o.beta2,
+          .unbias2 = static_cast<float>(unbias(o.beta2)),
+          .keep = decoupled ? 1 - o.learning_rate * o.weight_decay : 1,
+          .l2 = l2 ? o.weight_decay : 0,
+          .max_norm = o.max_norm,
+          .max_gradient = o.gradient_clipping ? o.max_gradient : INFINITY,
+          .stochastic_rounding = config.stochastic_rounding && rounds,
+          .seed = config.seed,
+          .step = steps};
+}
+
+}  // namespace
+
+Step::Step(const Tbe& tbe, RowSource& source, CheckedBatch checked,
+           std::vector<float> sample_weights)
     : tbe_(tbe),
       source_(source),
-      bags_(std::move(bags)),
+      checked_(std::move(checked)),
       sample_weights_(std::move(sample_weights)),
-      lease_(source.Acquire(std::move(bags_.batch))),
+      lease_(source.Acquire(std::move(checked_.batch))),
       launch_(tbe.device(),
-              {bags_.offsets.data(), std::ssize(bags_.offsets) - 1, lease_->rows().data(),
+              {checked_.offsets.data(), std::ssize(checked_.offsets) - 1, lease_->rows().data(),
                lease_->ids().data(), sample_weights_.empty() ? nullptr : sample_weights_.data(),
                std::ssize(lease_->ids()), tbe.output_width()}) {}
 
@@ -30,8 +68,8 @@ std::vector<kernels::Feature> Step::Features() const {
   int64_t column = 0;
   for (const int64_t index : config.feature_table_map) {
     const TableConfig& table = config.tables[index];
-    const int64_t first_bag = bags_.first_bags[features.size()];
-    const int64_t end_bag = bags_.first_bags[features.size() + 1];
+    const int64_t first_bag = checked_.first_bags[features.size()];
+    const int64_t end_bag = checked_.first_bags[features.size() + 1];
     features.push_back({source_.Rows(index), index, first_bag, end_bag,
                         table.pooling == Pooling::kNone ? first_bag * table.dim : column,
                         table.pooling == Pooling::kMean});
@@ -42,14 +80,14 @@ std::vector<kernels::Feature> Step::Features() const {
 
 at::Tensor Step::Lookup() {
   at::Tensor output =
-      EmptyOutput({bags_.output_rows, tbe_.output_width()}, at::kFloat, tbe_.device());
+      EmptyOutput({checked_.output_rows, tbe_.output_width()}, at::kFloat, tbe_.device());
   launch_.Lookup(Features(), output.mutable_data_ptr<float>());
   return output;
 }
 
 at::Tensor Step::Update(const at::Tensor& grad_output, bool weight_gradients) {
   const at::Tensor plain = ReadFloats("grad_output", grad_output,
-                                      {bags_.output_rows, tbe_.output_width()}, tbe_.device());
+                                      {checked_.output_rows, tbe_.output_width()}, tbe_.device());
   const auto* gradients = plain.const_data_ptr<float>();
   const kernels::Optimizer optimizer = StepSettings(tbe_.config(), tbe_.steps());
   const std::vector<kernels::Feature> features = Features();
@@ -106,4 +144,4 @@ at::Tensor LookupInGraph(const c10::intrusive_ptr<PendingStep>& pending,
       per_sample_weights.defined() ? std::optional(per_sample_weights) : std::nullopt, pending);
 }
 
-}  // namespace recperf::tbe_internal
+}  // namespace recperf::internal

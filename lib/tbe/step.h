@@ -8,20 +8,20 @@
 #include <memory>
 #include <vector>
 
-#include "lib/core/launch_embedding.h"
-#include "lib/tbe/bags.h"
+#include "lib/launch/launch_embedding.h"
+#include "lib/tbe/batch.h"
 #include "lib/tbe/row_source.h"
 
 namespace recperf {
 
 class Tbe;
 
-namespace tbe_internal {
+namespace internal {
 
 class Step {
  public:
   // Waits for the rows. REQUIRES: `tbe` and `source` outlive it.
-  Step(const Tbe& tbe, RowSource& source, Bags bags, std::vector<float> sample_weights);
+  Step(const Tbe& tbe, RowSource& source, CheckedBatch checked, std::vector<float> sample_weights);
 
   at::Tensor Lookup();
   at::Tensor Update(const at::Tensor& grad_output, bool weight_gradients);
@@ -31,7 +31,7 @@ class Step {
 
   const Tbe& tbe_;
   const RowSource& source_;
-  Bags bags_;
+  CheckedBatch checked_;
   const std::vector<float> sample_weights_;
   const std::unique_ptr<Lease> lease_;
   EmbeddingLaunch launch_;
@@ -53,5 +53,5 @@ struct PendingStep : torch::CustomClassHolder {
 at::Tensor LookupInGraph(const c10::intrusive_ptr<PendingStep>& pending,
                          const at::Tensor& per_sample_weights);
 
-}  // namespace tbe_internal
+}  // namespace internal
 }  // namespace recperf

@@ -9,7 +9,7 @@
 #include "lib/core/nvtx.h"
 #include "lib/tbe/checkpoint_text.h"
 
-namespace recperf {
+namespace recperf::internal {
 namespace {
 
 std::vector<const std::byte*> AsConst(std::span<std::byte* const> rows) {
@@ -90,4 +90,4 @@ void StoredRows::WriteAllFirstValues() {
   store_->Compact();
 }
 
-}  // namespace recperf
+}  // namespace recperf::internal

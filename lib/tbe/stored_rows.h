@@ -15,7 +15,7 @@
 #include "lib/tbe/host_state.h"
 #include "lib/tbe/row_layout.h"
 
-namespace recperf {
+namespace recperf::internal {
 
 class StoredRows : public RowBacking {
  public:
@@ -58,4 +58,4 @@ class StoredRows : public RowBacking {
   std::atomic<int64_t> first_touches_ = 0;
 };
 
-}  // namespace recperf
+}  // namespace recperf::internal

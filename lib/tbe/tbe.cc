@@ -3,10 +3,9 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
-#include <format>
-
 #include "lib/core/error.h"
 #include "lib/core/nvtx.h"
+#include "lib/core/text.h"
 #include "lib/tbe/inputs.h"
 #include "lib/tbe/step.h"
 
@@ -17,17 +16,17 @@ c10::Device DeviceOf(const TbeConfig& config) {
   if (config.gpu < 0) return at::kCPU;
   const int gpus = at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0;
   if (config.gpu >= gpus) {
-    throw InputError(std::format("gpu is {}, but libtorch {}", config.gpu,
-                                 at::detail::getCUDAHooks().isBuilt()
-                                     ? std::format("sees {} GPU(s)", gpus)
-                                     : "has no CUDA; build with --config=cuda"));
+    throw InputError(StrFormat("gpu is {}, but libtorch {}", config.gpu,
+                               at::detail::getCUDAHooks().isBuilt()
+                                   ? StrFormat("sees {} GPU(s)", gpus)
+                                   : "has no CUDA; build with --config=cuda"));
   }
   return {at::kCUDA, static_cast<c10::DeviceIndex>(config.gpu)};
 }
 
 }  // namespace
 
-using namespace tbe_internal;
+using namespace internal;
 
 Tbe::Tbe(TbeConfig config)
     : config_(std::move(config)), device_(DeviceOf(config_)), self_(std::make_shared<Tbe*>(this)) {
@@ -59,15 +58,15 @@ void Tbe::set_learning_rate(float learning_rate) {
 
 void Tbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets) {
   RECPERF_RANGE("tbe/prefetch", indices.numel());
-  IdBatch batch = ReadBags(config_, indices, offsets).batch;
+  IdBatch batch = ReadBatch(config_, indices, offsets).batch;
   batch.training = training_;
   source_->Prefetch(std::move(batch));
 }
 
 std::unique_ptr<Step> Tbe::Begin(const at::Tensor& indices, const at::Tensor& offsets,
                                  const at::Tensor& per_sample_weights) {
-  Bags bags = ReadBags(config_, indices, offsets);
-  bags.batch.training = training_;
+  CheckedBatch checked = ReadBatch(config_, indices, offsets);
+  checked.batch.training = training_;
   std::vector<float> sample_weights;
   if (per_sample_weights.defined()) {
     const at::Tensor weights =
@@ -75,18 +74,19 @@ std::unique_ptr<Step> Tbe::Begin(const at::Tensor& indices, const at::Tensor& of
     sample_weights.assign(weights.const_data_ptr<float>(),
                           weights.const_data_ptr<float>() + weights.numel());
   }
-  if (config_.bounds_check == BoundsCheck::kWarning && bags.faults.count > 0) {
+  if (config_.bounds_check == BoundsCheck::kWarning && checked.errors.count > 0) {
     if (bad_inputs_ == 0) {
-      TORCH_WARN("TBE: ", bags.faults.first, ". This is mended; bad_inputs() counts such cases.");
+      TORCH_WARN("TBE: ", checked.errors.first,
+                 ". This is corrected; bad_inputs() counts such cases.");
     }
-    bad_inputs_ += bags.faults.count;
+    bad_inputs_ += checked.errors.count;
   }
   // Rows that no backward pass can ask for any more make room first.
   if (training_) step_.reset();
   std::erase_if(pending_, [](const c10::intrusive_ptr<PendingStep>& pending) {
     return pending->step == nullptr || pending.use_count() == 1;
   });
-  return std::make_unique<Step>(*this, *source_, std::move(bags), std::move(sample_weights));
+  return std::make_unique<Step>(*this, *source_, std::move(checked), std::move(sample_weights));
 }
 
 at::Tensor Tbe::Finish(Step& step, const at::Tensor& grad_output, bool weight_gradients) {

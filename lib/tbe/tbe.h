@@ -18,14 +18,16 @@
 #include <vector>
 
 #include "lib/tbe/config.h"
-#include "lib/tbe/row_source.h"
 
 namespace recperf {
 
-namespace tbe_internal {
+class RowSource;
+enum class RowPart;
+
+namespace internal {
 class Step;
 struct PendingStep;
-}  // namespace tbe_internal
+}  // namespace internal
 
 class Tbe {
  public:
@@ -51,7 +53,7 @@ class Tbe {
   bool training() const { return training_; }
   void set_training(bool training) { training_ = training; }
 
-  // How many ids and offsets BoundsCheck::kWarning has mended.
+  // How many ids and offsets BoundsCheck::kWarning has corrected.
   int64_t bad_inputs() const { return bad_inputs_; }
 
   // Starts to fetch the rows of a coming batch. Only a hint: it never changes a result.
@@ -96,12 +98,12 @@ class Tbe {
   RowPart StatePart(int64_t which) const;
 
  private:
-  friend struct tbe_internal::PendingStep;
+  friend struct internal::PendingStep;
 
-  std::unique_ptr<tbe_internal::Step> Begin(const at::Tensor& indices, const at::Tensor& offsets,
-                                            const at::Tensor& per_sample_weights);
+  std::unique_ptr<internal::Step> Begin(const at::Tensor& indices, const at::Tensor& offsets,
+                                        const at::Tensor& per_sample_weights);
   // Returns the gradient of the per-sample weights, if it is wanted.
-  at::Tensor Finish(tbe_internal::Step& step, const at::Tensor& grad_output, bool weight_gradients);
+  at::Tensor Finish(internal::Step& step, const at::Tensor& grad_output, bool weight_gradients);
 
   at::Tensor ReadPart(int64_t table, RowPart part, const at::Tensor& ids);
   void WritePart(int64_t table, RowPart part, const at::Tensor& ids, const at::Tensor& values);
@@ -115,8 +117,8 @@ class Tbe {
   const std::shared_ptr<Tbe*> self_;
   std::unique_ptr<RowSource> source_;
   // After source_, which their leases need.
-  std::unique_ptr<tbe_internal::Step> step_;
-  std::vector<c10::intrusive_ptr<tbe_internal::PendingStep>> pending_;
+  std::unique_ptr<internal::Step> step_;
+  std::vector<c10::intrusive_ptr<internal::PendingStep>> pending_;
 };
 
 }  // namespace recperf

@@ -4,11 +4,10 @@
 #include <c10/util/hash.h>
 
 #include <algorithm>
-#include <format>
 #include <mutex>
 #include <unordered_map>
 
-#include "lib/wrappers/internal/text.h"
+#include "lib/core/text.h"
 
 namespace recperf {
 
@@ -91,11 +90,11 @@ std::string KeyLayout::ToString(size_t focus) const {
   const size_t count = keys().size();
   const size_t end = std::min(count, std::max(kShown, focus + kShown / 2));
   const size_t begin = end - std::min(end, kShown);
-  std::string out = begin > 0 ? std::format("{{({} more), ", begin) : "{";
+  std::string out = begin > 0 ? StrFormat("{{({} more), ", begin) : "{";
   for (size_t i = begin; i < end; ++i) {
-    out += std::format("{}{}: {}", i == begin ? "" : ", ", Quoted(keys()[i]), rep_->lengths[i]);
+    out += StrFormat("{}{}: {}", i == begin ? "" : ", ", Quoted(keys()[i]), rep_->lengths[i]);
   }
-  return out + (end < count ? std::format(", ({} more)}}", count - end) : "}");
+  return out + (end < count ? StrFormat(", ({} more)}}", count - end) : "}");
 }
 
 }  // namespace recperf

@@ -3,8 +3,8 @@
 #include <ATen/ATen.h>
 
 #include "lib/core/nvtx.h"
-#include "lib/wrappers/internal/text.h"
-#include "lib/wrappers/internal/wrapper_key.h"
+#include "lib/core/text.h"
+#include "lib/wrappers/wrapper_key.h"
 
 namespace recperf {
 namespace {

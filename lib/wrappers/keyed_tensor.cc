@@ -5,8 +5,8 @@
 #include <ostream>
 
 #include "lib/core/nvtx.h"
+#include "lib/core/text.h"
 #include "lib/wrappers/internal/keyed_impl.h"
-#include "lib/wrappers/internal/text.h"
 
 namespace recperf {
 namespace {

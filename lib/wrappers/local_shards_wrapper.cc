@@ -5,7 +5,7 @@
 #include <ostream>
 
 #include "lib/core/nvtx.h"
-#include "lib/wrappers/internal/boxes.h"
+#include "lib/wrappers/boxes.h"
 #include "lib/wrappers/internal/shards_impl.h"
 
 namespace recperf {

@@ -6,9 +6,9 @@
 #include <unordered_set>
 
 #include "lib/core/nvtx.h"
+#include "lib/core/text.h"
 #include "lib/wrappers/internal/keyed_impl.h"
 #include "lib/wrappers/internal/regrouping.h"
-#include "lib/wrappers/internal/text.h"
 
 namespace recperf {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <ostream>
 
+#include "lib/copy/carve.h"
 #include "lib/core/nvtx.h"
-#include "lib/gather/carve.h"
-#include "lib/wrappers/internal/boxes.h"
+#include "lib/wrappers/boxes.h"
 #include "lib/wrappers/internal/shards_impl.h"
 
 namespace recperf {

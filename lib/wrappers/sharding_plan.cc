@@ -7,9 +7,10 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "lib/wrappers/internal/boxes.h"
+#include "lib/core/arithmetic.h"
+#include "lib/core/text.h"
+#include "lib/wrappers/boxes.h"
 #include "lib/wrappers/internal/shard_layout.h"
-#include "lib/wrappers/internal/text.h"
 
 namespace recperf {
 namespace {
@@ -64,7 +65,7 @@ Heights RowWiseHeights(const ShardingOptions& options) {
 int64_t BlockWidth(const ShardingOptions& options) {
   TORCH_CHECK(options.col_block >= 0, "sharding plan: col_block is ", options.col_block);
   const int64_t least = std::min(options.col_block == 0 ? 128 : options.col_block, options.cols);
-  for (int64_t width = (least + 3) / 4 * 4; width < options.cols; width += 4) {
+  for (int64_t width = RoundUp(least, 4); width < options.cols; width += 4) {
     if (options.cols % width == 0) return width;
   }
   return options.cols;

@@ -4,9 +4,9 @@
 #include <functional>
 #include <map>
 
+#include "lib/checkpoint/checkpoint.h"
 #include "lib/tbe/dense_tbe.h"
 #include "lib/tbe/keyed_tbe.h"
-#include "lib/wrappers/checkpoint.h"
 #include "lib/wrappers/regroup.h"
 
 namespace recperf::conformance {

@@ -1,7 +1,8 @@
 #include "tests/conformance/values.h"
 
 #include <algorithm>
-#include <format>
+
+#include "lib/core/text.h"
 
 namespace recperf::conformance {
 namespace {
@@ -37,7 +38,7 @@ at::Tensor TensorFrom(const Json& json) {
   const at::Tensor flat = VectorFrom(json.at("values"), DtypeFrom(json.at("dtype")));
   const auto size = json.at("size").get<Ints>();
   if (c10::multiply_integers(size) != flat.numel()) {
-    throw BadCase(std::format("{} values for the size {}", flat.numel(), json["size"].dump()));
+    throw BadCase(StrFormat("{} values for the size {}", flat.numel(), json["size"].dump()));
   }
   return flat.view(size).clone();
 }
@@ -144,7 +145,7 @@ std::vector<std::string> Differences(const Json& actual, const Json& expected,
   };
   if (expected.is_object() && actual.is_object()) {
     for (const auto& [field, value] : expected.items()) {
-      const std::string where = std::format("{}.{}", path, field);
+      const std::string where = StrFormat("{}.{}", path, field);
       if (!actual.contains(field)) {
         lines.push_back(where + " is not a field that this op gives");
       } else if (field == "values" && actual.contains("dtype") && actual["dtype"] != "int64") {
@@ -158,10 +159,10 @@ std::vector<std::string> Differences(const Json& actual, const Json& expected,
     }
   } else if (expected.is_array() && actual.is_array() && expected.size() == actual.size()) {
     for (size_t i = 0; i < expected.size(); ++i) {
-      add(actual[i], expected[i], std::format("{}[{}]", path, i));
+      add(actual[i], expected[i], StrFormat("{}[{}]", path, i));
     }
   } else if (actual != expected) {
-    lines.push_back(std::format("{} is {}, not {}", path, actual.dump(), expected.dump()));
+    lines.push_back(StrFormat("{} is {}, not {}", path, actual.dump(), expected.dump()));
   }
   return lines;
 }

@@ -16,4 +16,4 @@ expect 0 'captured mine/row_norms/typical' $binary --capture=0.01
 
 # No noise reaches this threshold.
 expect 0 '^PASS: 1 ' tools/compare --threshold 100000 "$results" "$results"
-expect 0 '^Lockstep' tools/ab --threshold 100000 --budget 200 $binary $binary
+expect 0 '^Lockstep' tools/ab --threshold 100000 --budget 100000 $binary $binary

@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "lib/gather/copy_planner.h"
+#include "lib/copy/copy_planner.h"
 
 namespace recperf::test {
 

@@ -1,6 +1,7 @@
 """The rule that packs recperf for machines without Bazel. See docs/install.md."""
 
 load("@recperf_env//:env.bzl", "PREFIX", "TORCH")
+load("//include:public.bzl", "LIBRARY_HEADERS", "RELEASED_HEADERS")
 
 _HeadersInfo = provider("The source headers below a target.", fields = ["files"])
 
@@ -26,14 +27,18 @@ def _archive_impl(ctx):
     for test in ctx.attr.gpu_tests:
         prefix = test.label.package.split("/")[-1] + "_"
         name = prefix + test.label.name.removeprefix(prefix)
-        entries.append(("program", test.files_to_run.executable, name))
+        entries.append(("test", test.files_to_run.executable, name))
 
     arguments = [output.path]
     for kind, source, name in entries:
         arguments += [kind, source.path, name]
-    for header in ctx.attr.headers:
+    for header in LIBRARY_HEADERS:
+        arguments += ["public_header", "", header]
+    for header in RELEASED_HEADERS:
         arguments += ["header", "", header]
-    headers = [f for f in ctx.attr.library[_HeadersInfo].files.to_list() if f.is_source]
+    owned = [ctx.attr.library[_HeadersInfo].files]
+    owned += [target[CcInfo].compilation_context.headers for target in ctx.attr.header_libraries]
+    headers = [f for f in depset(transitive = owned).to_list() if f.is_source]
     ctx.actions.run(
         executable = ctx.executable._pack,
         arguments = arguments,
@@ -58,7 +63,7 @@ recperf_archive = rule(
     attrs = {
         "files": attr.label_keyed_string_dict(allow_files = True, doc = "Each with its path."),
         "gpu_tests": attr.label_list(doc = "//tests/lib/X:Y, or :X_Y, becomes bin/recperf-X_Y."),
-        "headers": attr.string_list(doc = "Of the library; those that they include come along."),
+        "header_libraries": attr.label_list(doc = "With headers that `library` does not use."),
         "library": attr.label(aspects = [_headers]),
         "programs": attr.label_list(doc = "Each gets a launcher, bin/recperf-NAME."),
         "_compat": attr.label(default = ":cxx_compat"),

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# bin/recperf-gpu-check of the archive. See docs/gpu-hosts.md.
+# bin/recperf-gpu-check of the archive. See docs/install.md.
 set -uo pipefail
 
 readonly LEAST_DRIVER=580 # of CUDA 13.0
@@ -14,15 +14,19 @@ matched=0
 
 usage() {
   cat <<END
-Checks this machine, then runs the GPU tests and every GPU row. Without a GPU it is a rehearsal:
+Checks this machine, then runs the GPU tests and every GPU benchmark. Without a GPU it is a rehearsal:
 those are skipped, and the quick preset runs on the CPU.
 
   --out DIR                  a new or empty folder for the result files and logs
   --seconds N                the time for all of it (600)
-  --benchmark_filter REGEX   only these rows
+  --benchmark_filter REGEX   only these benchmarks
   --ssd-dir DIR              a folder on the disk to measure
+  --version                  print recperf's version
 
 Exit codes: 0 passed, 1 a step failed or ran out of time, 2 bad usage or no usable libtorch.
+
+Example:
+  recperf-gpu-check --out results --ssd-dir /mnt/nvme
 END
 }
 
@@ -36,6 +40,7 @@ parse_flags() {
     [[ $1 != --*=* ]] || set -- "${1%%=*}" "${1#*=}" "${@:2}"
     case $1 in
       -h | --help) usage && exit ;;
+      --version) exec "$suite" --version ;;
       --out) out=${2:-} ;;
       --seconds) seconds=${2:-} ;;
       --benchmark_filter) filter=${2:-} ;;
@@ -61,7 +66,7 @@ step() {
     timeout --foreground --kill-after=5 "$limit" "${@:3}" >"$out/$name.log" 2>&1
     code=$?
   fi
-  # Skipping all rows is a failure of a benchmark, but no fault of a step: not every host has GPUs.
+  # Skipping all benchmarks is a failure of a benchmark, but no fault of a step: not every host has GPUs.
   if ((code == 1)) && [[ $counter == count_rows && $(count_rows "$name") == "0 measured"* ]]; then
     code=0
   fi
@@ -127,7 +132,7 @@ self_check() {
   say REHEARSAL "nothing will run on a GPU: $reason"
 }
 
-# rows_among NAME PATTERN FLAGS...: those of the rows under these flags that match the pattern.
+# rows_among NAME PATTERN FLAGS...: those of the benchmarks under these flags that match the pattern.
 rows_among() {
   local names
   names=$(list_rows "${@:3}" | grep -E "$2" | paste -sd'|')
@@ -151,7 +156,7 @@ gpu_rows() {
 parse_flags "$@"
 LIBTORCH_ROOT=$("$bin/recperf-libtorch") || exit
 export LIBTORCH_ROOT
-# The rows between GPUs and the scaled ones have names of their own, known only after the self-check.
+# The benchmarks between GPUs and the scaled ones have names of their own, known only after the self-check.
 [[ $filter == *gpus:* || $filter == *scale:* ]] && known=all || known=$filter
 "$suite" --benchmark_list_tests --benchmark_filter="$known" --preset=full --device=cuda \
   "${suite_flags[@]}" >/dev/null || exit
@@ -163,9 +168,9 @@ for test in "$bin"/recperf-*_test; do
 done
 gpu_rows
 ((gpus > 0)) || rows_among cpu .
-((matched)) || die 2 "no row matches '$filter'; on a GPU, ssd_tbe rows have /scale:0.25 in their names"
+((matched)) || die 2 "no benchmark matches '$filter'; on a GPU, ssd_tbe benchmarks have /scale:0.25 in their names"
 if ((gpus > 0)) && ! grep -qE '^gpu-.* [1-9][0-9]* measured' "$out/summary.txt"; then
-  say "GPU rows" "FAILED: none was measured"
+  say "GPU benchmarks" "FAILED: none was measured"
   failed=1
 fi
 

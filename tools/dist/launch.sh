@@ -49,12 +49,28 @@ print(os.path.dirname(u.find_spec("torch").origin))' 2>/dev/null </dev/null) || 
   printf '%s\n' "$root"
 }
 
+recperf_print_libtorch() {
+  case ${1:-} in
+    -h | --help)
+      printf '%s\n' "Prints the folder of the libtorch that recperf's programs would use." "" \
+        "Example:" "  LIBTORCH_ROOT=/opt/libtorch recperf-libtorch"
+      ;;
+    --version) cat "$RECPERF_HOME/libexec/suite.version" ;;
+    *) recperf_find_libtorch ;;
+  esac
+}
+
 recperf_library_path() { printf '%s\n' "$1/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; }
 
 recperf_run() { exec -a "recperf-$1" "$RECPERF_HOME/libexec/$1" "${@:2}"; }
 
 recperf_run_with_libtorch() {
-  local root
+  local root argument text
+  for argument in "${@:2}"; do
+    [[ $argument != -h ]] || argument=--help
+    text=$RECPERF_HOME/libexec/$1.${argument#--}
+    [[ $argument != --help && $argument != --version || ! -e $text ]] || exec cat "$text"
+  done
   root=$(recperf_find_libtorch) || exit
   LD_LIBRARY_PATH=$(recperf_library_path "$root")
   export LD_LIBRARY_PATH

@@ -28,12 +28,29 @@ add_file() {
   install -D -m $mode "$1" "$ROOT/$2"
 }
 
-# With the headers of ours that it includes.
+# With the headers of ours that it includes. It names them relative to itself, so that either of
+# include/ and include/recperf/ will do as the include path.
 add_header() {
-  local name
+  local name up
   [[ ! -e $ROOT/include/recperf/$1 ]] || return 0
   add_file "$WORKSPACE/$1" "include/recperf/$1"
+  up=$(realpath -m --relative-to="/$(dirname "$1")" /)
+  sed -i "s|^#include \"|&$up/|" "$ROOT/include/recperf/$1"
   sed -n 's/^#include "\(.*\)".*/\1/p' "$WORKSPACE/$1" | while read -r name; do add_header "$name"; done
+}
+
+add_public_header() {
+  add_header "$1"
+  echo "#include \"$1\"" >"$ROOT/include/recperf/${1##*/}"
+}
+
+# What the launcher of a program that needs libtorch prints without it.
+add_help() {
+  local flag
+  for flag in help version; do
+    (LD_LIBRARY_PATH=$TORCH/lib exec -a "recperf-$1" "$ROOT/libexec/$1" "--$flag") \
+      >"$ROOT/libexec/$1.$flag"
+  done
 }
 
 # add_launcher NAME COMMAND
@@ -46,16 +63,19 @@ END
   chmod 755 "$ROOT/bin/recperf-$1"
 }
 
+with_libtorch=()
 while (($#)); do
   case $1 in
     file) add_file "$2" "$3" ;;
     header) add_header "$3" ;;
+    public_header) add_public_header "$3" ;;
     library) add_library "$2" ;;
     compat) compat=$2 ;;
-    program)
+    program | test)
       add_program "$2" "$3"
       if needs "$2" '^lib(c10|torch|recperf)'; then
         add_launcher "$3" "recperf_run_with_libtorch $3"
+        [[ $1 == test ]] || with_libtorch+=("$3")
       elif [[ $3 == profile ]]; then
         add_launcher "$3" recperf_run_profile
       else
@@ -65,9 +85,10 @@ while (($#)); do
   esac
   shift 3
 done
-add_launcher libtorch recperf_find_libtorch
+add_launcher libtorch recperf_print_libtorch
 add_cxx_compat "$compat"
 add_licenses
+for name in "${with_libtorch[@]}"; do add_help "$name"; done
 printf 'RECPERF_TORCH_VERSION=%s\nRECPERF_CUDA=%s\n' "$(recperf_libtorch_version "$TORCH")" "$CUDA" \
   >"$ROOT/libexec/built_for"
 

@@ -29,6 +29,7 @@ set_target_properties(recperf::recperf PROPERTIES
   IMPORTED_LOCATION "${_recperf_home}/lib/librecperf.so"
   INTERFACE_COMPILE_FEATURES cxx_std_20)
 target_include_directories(recperf::recperf INTERFACE
+  "${_recperf_home}/include"
   "${_recperf_home}/include/recperf"
   "${_recperf_torch}/include"
   "${_recperf_torch}/include/torch/csrc/api/include")

@@ -6,11 +6,10 @@
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
-#include <sstream>
 
 #include "lib/core/error.h"
-#include "tools/common/user_path.h"
-#include "tools/process/child.h"
+#include "lib/support/process/child.h"
+#include "lib/support/user_files.h"
 
 namespace recperf::profiling {
 namespace {
@@ -24,17 +23,7 @@ bool IsProgram(const fs::path& path) {
   return fs::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
 }
 
-// The functions below return an empty path for nothing.
-
-fs::path OnPath(const char* name) {
-  const char* variable = std::getenv("PATH");
-  std::istringstream folders(variable != nullptr ? variable : "");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (fs::path path = UserPath(fs::path(folder) / name); IsProgram(path)) return path;
-  }
-  return {};
-}
-
+// Empty if there is none.
 fs::path InEnvironment(const fs::path& env_script, bool create, const fs::path& scratch) {
   const std::string script = std::string("source \"$0\"; ") +
                              (create ? "" : "recperf_create_env() { return 1; }; ") +
@@ -77,10 +66,10 @@ fs::path Installed(const fs::path& env_script, bool install, const fs::path& scr
 }  // namespace
 
 Nsys FindNsys(const fs::path& env_script, bool install, const fs::path& scratch) {
-  Nsys nsys{.program = OnPath("nsys")};
+  Nsys nsys{.program = FindOnPath("nsys")};
   if (nsys.program.empty()) nsys.program = Installed(env_script, install, scratch);
   nsys.sqlite = fs::canonical(nsys.program).replace_filename("sqlite3");
-  if (!IsProgram(nsys.sqlite)) nsys.sqlite = OnPath("sqlite3");
+  if (!IsProgram(nsys.sqlite)) nsys.sqlite = FindOnPath("sqlite3");
   if (nsys.sqlite.empty()) {
     throw InputError("sqlite3 is neither beside " + nsys.program.string() +
                      " nor on PATH. Install it, or put Nsight Systems' target-linux-x64 folder "

@@ -1,22 +1,21 @@
-// Runs benchmark rows under nsys and prints their time by NVTX range. See docs/profiling.md.
+// Runs benchmark benchmarks under nsys and prints their time by NVTX range. See docs/profiling.md.
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
-#include <format>
 #include <iostream>
 #include <set>
 
 #include "lib/core/error.h"
-#include "tools/common/flags.h"
-#include "tools/common/printable.h"
-#include "tools/common/user_path.h"
-#include "tools/process/scratch_folder.h"
-#include "tools/process/wait.h"
+#include "lib/core/text.h"
+#include "lib/support/flags.h"
+#include "lib/support/process/wait.h"
+#include "lib/support/scratch_folder.h"
+#include "lib/support/user_files.h"
 #include "tools/profiling/find_nsys.h"
-#include "tools/profiling/range_table.h"
+#include "tools/profiling/range_tree.h"
 #include "tools/profiling/report_files.h"
 #include "tools/profiling/session.h"
 
@@ -38,14 +37,14 @@ bool HasFlag(const std::vector<std::string>& arguments, const std::string& name)
   });
 }
 
-// Returns whether every row was profiled or skipped, and at least one profiled.
+// Returns whether every benchmark was profiled or skipped, and at least one profiled.
 bool ProfileRows(const Nsys& nsys, const SessionOptions& options,
                  const std::vector<std::string>& rows, const std::vector<fs::path>& paths) {
   std::set<std::string> warned;
   size_t profiled = 0;
   size_t skipped = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
-    const std::string count = rows.size() > 1 ? std::format(" ({} of {})", i + 1, rows.size()) : "";
+    const std::string count = rows.size() > 1 ? StrFormat(" ({} of {})", i + 1, rows.size()) : "";
     std::cout << (i > 0 ? "\n" : "") << Printable(rows[i]) << count << '\n' << std::flush;
     try {
       const Capture capture = CaptureRow(nsys, options, rows[i]);
@@ -67,7 +66,7 @@ bool ProfileRows(const Nsys& nsys, const SessionOptions& options,
       std::cout << "FAILED: " << Printable(error.what()) << '\n';
     }
   }
-  if (skipped == rows.size()) std::cerr << "profile: every row was skipped\n";
+  if (skipped == rows.size()) std::cerr << "profile: every benchmark was skipped\n";
   return profiled > 0 && profiled + skipped == rows.size();
 }
 
@@ -79,16 +78,18 @@ int Main(int argc, char** argv) {
   std::string device = "cpu";
   double seconds = 0.5;
   bool install = false;
-  Flags flags("profile", "Runs benchmark rows under nsys and prints their time by NVTX range.");
+  Flags flags("profile",
+              "Runs benchmark benchmarks under nsys and prints their time by NVTX range.");
   flags.Add("-o,--output", &output,
-            "The .nsys-rep, or a folder; by default one named after the row, in this folder");
+            "The .nsys-rep, or a folder; by default one named after the benchmark, in this folder");
   flags.Add("--side", &side, "The side to run").OneOf({"all", "ours", "baseline", "ceiling"});
-  flags.Add("--seconds", &seconds, "How long to capture each row").InRange(0.001, 3600);
-  flags.Add("--binary", &binary, "A benchmark binary; by default //bench:suite");
+  flags.Add("--seconds", &seconds, "How long to capture each benchmark").InRange(0.001, 3600);
+  flags.Add("--binary", &binary, "A benchmark binary; by default the suite");
   flags.Add("--device", &device, "cpu, or cuda[:N], which also traces CUDA");
   flags.Add("--nsys-flag", &options.nsys_flags,
             "For nsys profile, as in --nsys-flag=--sample=process-tree; may repeat");
   flags.Add("--install-nsys", &install, "If there is no nsys, install it without asking (1.3 GB)");
+  flags.SetExample("--benchmark_filter=gather/merge/many_small --side ours");
   flags.SetFooter(
       "Other flags go to the benchmark, among them:\n"
       "  --benchmark_filter=REGEX --benchmark_list_tests --preset=full --threads=N");
@@ -105,20 +106,21 @@ int Main(int argc, char** argv) {
     throw InputError(binary.string() + " is not a program; name a benchmark with --binary");
   }
   options.gpu = device.starts_with("cuda") || HasFlag(rest, "--sources");
-  options.benchmark = {binary, std::format("--capture={}", seconds), "--side=" + side,
+  options.benchmark = {binary, StrFormat("--capture={}", seconds), "--side=" + side,
                        "--device=" + device};
   options.benchmark.insert(options.benchmark.end(), rest.begin(), rest.end());
 
   process::CatchInterrupts();
-  const process::ScratchFolder scratch;
-  options.scratch = scratch.Path();
+  const ScratchFolder scratch(std::filesystem::temp_directory_path(),
+                              ScratchFolder::Cleanup::kJanitor);
+  options.scratch = scratch.path();
   const std::vector<std::string> rows = ListRows(options);
   if (HasFlag(rest, "--benchmark_list_tests")) {
     for (const std::string& row : rows) std::cout << Printable(row) << '\n';
     return 0;
   }
   const std::vector<fs::path> paths = ReportPaths(output, rows);
-  const Nsys nsys = FindNsys(Runfiles() / "tools/toolchain/env.sh", install, scratch.Path());
+  const Nsys nsys = FindNsys(Runfiles() / "tools/toolchain/env.sh", install, scratch.path());
   return ProfileRows(nsys, options, rows, paths) ? 0 : 1;
 }
 

@@ -7,6 +7,8 @@
 #include <map>
 #include <string>
 
+#include "tools/profiling/range_tree.h"
+
 namespace recperf::profiling {
 
 // All ranges of one name under one parent.
@@ -30,10 +32,14 @@ struct SideRanges {
 using RangeTree = std::map<std::string, SideRanges>;
 inline constexpr char kBetweenSlices[] = "between slices";
 
-// SQL for nsys's SQLite export. Each row is an event: kind, start, end, thread, payload, name.
+// SQL for nsys's SQLite export. Each benchmark is an event: kind, start, end, thread, payload,
+// name.
 std::string EventQuery(bool with_gpu);
 
 // Reads the rows of EventQuery, with tabs between columns. Throws std::runtime_error on other text.
 RangeTree ReadRangeTree(std::istream& events);
+
+// One block for each side, with ranges indented under their parents, the longest first.
+std::string RenderRangeTable(const RangeTree& tree, bool with_gpu);
 
 }  // namespace recperf::profiling

@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include <cctype>
-#include <format>
 #include <fstream>
 #include <set>
-#include <sstream>
 
 #include "lib/core/error.h"
-#include "tools/common/write_file.h"
+#include "lib/core/file.h"
+#include "lib/core/text.h"
+#include "lib/support/user_files.h"
 
 namespace recperf::profiling {
 namespace {
@@ -39,12 +39,12 @@ bool IsReport(const fs::path& path) {
 void CheckReplaceable(const fs::path& path) {
   const fs::path folder = fs::weakly_canonical(path).parent_path();
   if (!fs::is_directory(folder) || access(folder.c_str(), W_OK) != 0) {
-    throw InputError(std::format("cannot write {}: -o must lie in a writable folder that exists",
-                                 path.string()));
+    throw InputError(
+        StrFormat("cannot write {}: -o must lie in a writable folder that exists", path.string()));
   }
   if (fs::exists(path) && !IsReport(path)) {
     throw InputError(
-        std::format("{} exists and is not an nsys report; choose another -o", path.string()));
+        StrFormat("{} exists and is not an nsys report; choose another -o", path.string()));
   }
 }
 
@@ -58,7 +58,7 @@ std::vector<fs::path> ReportPaths(const fs::path& output, const std::vector<std:
   std::set<std::string> taken;
   for (const std::string& row : rows) {
     std::string name = FileNameOf(row);
-    while (!taken.insert(name).second) name += std::format("-{}", paths.size() + 1);
+    while (!taken.insert(name).second) name += StrFormat("-{}", paths.size() + 1);
     fs::path path = folder ? output / name : stem;
     if (!folder && rows.size() > 1) path += "." + name;
     path += kExtension;
@@ -70,11 +70,9 @@ std::vector<fs::path> ReportPaths(const fs::path& output, const std::vector<std:
 
 void SaveReport(const fs::path& report, const fs::path& path) {
   CheckReplaceable(path);
-  std::ostringstream bytes;
-  if (!(bytes << std::ifstream(report, std::ios::binary).rdbuf())) {
-    throw IoError("nsys left an empty report");
-  }
-  WriteFile(path, bytes.view());
+  const std::string bytes = internal::ReadFileIfAny(report, INT64_MAX).value_or("");
+  if (bytes.empty()) throw IoError("nsys left an empty report");
+  WriteFile(path, bytes);
 }
 
 }  // namespace recperf::profiling

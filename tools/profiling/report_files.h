@@ -8,9 +8,10 @@
 
 namespace recperf::profiling {
 
-// One path for each row. If `output` is a folder, the files in it are named after their rows.
-// Otherwise a single row gets `output` itself, and several get it with their names added. All end
-// in .nsys-rep. Throws InputError if one cannot be written, or holds anything but a report.
+// One path for each benchmark. If `output` is a folder, the files in it are named after their
+// benchmarks. Otherwise a single benchmark gets `output` itself, and several get it with their
+// names added. All end in .nsys-rep. Throws InputError if one cannot be written, or holds anything
+// but a report.
 std::vector<std::filesystem::path> ReportPaths(const std::filesystem::path& output,
                                                const std::vector<std::string>& rows);
 

@@ -1,12 +1,12 @@
 #include "tools/profiling/session.h"
 
 #include <algorithm>
-#include <format>
 #include <fstream>
 #include <regex>
 
 #include "lib/core/error.h"
-#include "tools/process/child.h"
+#include "lib/core/text.h"
+#include "lib/support/process/child.h"
 
 namespace recperf::profiling {
 namespace {
@@ -29,7 +29,7 @@ process::Exit Run(const SessionOptions& options, const Strings& arguments) {
 }
 
 std::string Failure(std::string_view program, process::Exit exit, const SessionOptions& options) {
-  return std::format("{} {}: {}", program, exit.Describe(), process::LastOutput(ErrFile(options)));
+  return StrFormat("{} {}: {}", program, exit.Describe(), process::LastOutput(ErrFile(options)));
 }
 
 // The rest of each line that holds `marker`. nsys's progress bar may stand before it.
@@ -81,7 +81,8 @@ Strings ListRows(const SessionOptions& options) {
   for (std::string line; std::getline(in, line);) {
     if (line.ends_with(kRowSuffix)) rows.push_back(line.substr(0, line.size() - kRowSuffix.size()));
   }
-  if (rows.empty()) throw InputError(binary + " lists no rows; is it built on recperf's harness?");
+  if (rows.empty())
+    throw InputError(binary + " lists no benchmarks; is it built on recperf's harness?");
   return rows;
 }
 
@@ -89,9 +90,9 @@ Capture CaptureRow(const Nsys& nsys, const SessionOptions& options, const std::s
   Capture capture{.report = options.scratch / "capture.nsys-rep"};
   fs::remove(capture.report);
   Strings command = ProfileCommand(nsys, options, capture.report);
-  command.push_back(std::format("--benchmark_filter=^{}{}$",
-                                std::regex_replace(row, std::regex(R"([.[\\()*+?{|^$])"), R"(\$&)"),
-                                kRowSuffix));
+  command.push_back(StrFormat("--benchmark_filter=^{}{}$",
+                              std::regex_replace(row, std::regex(R"([.[\\()*+?{|^$])"), R"(\$&)"),
+                              kRowSuffix));
   const process::Exit exit = Run(options, command);
 
   const Strings failed = LinesAfter(OutFile(options), "FAILED " + row + ": ");
@@ -100,9 +101,9 @@ Capture CaptureRow(const Nsys& nsys, const SessionOptions& options, const std::s
   if (!skipped.empty()) return {.skipped = skipped[0]};
   if (!exit.Ok()) throw std::runtime_error(Failure("the run under nsys", exit, options));
   if (LinesAfter(OutFile(options), "captured " + row).empty() || !fs::exists(capture.report)) {
-    throw std::runtime_error(std::format("nsys captured nothing: {} {}",
-                                         process::LastOutput(OutFile(options)),
-                                         process::LastOutput(ErrFile(options))));
+    throw std::runtime_error(StrFormat("nsys captured nothing: {} {}",
+                                       process::LastOutput(OutFile(options)),
+                                       process::LastOutput(ErrFile(options))));
   }
   capture.warnings = LinesAfter(ErrFile(options), "WARNING: ");
   return capture;

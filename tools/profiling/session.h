@@ -19,7 +19,7 @@ struct SessionOptions {
   std::filesystem::path scratch;
 };
 
-// The selected rows, less "/manual_time". Throws InputError with the binary's own complaint.
+// The selected benchmarks, less "/manual_time". Throws InputError with the binary's own complaint.
 std::vector<std::string> ListRows(const SessionOptions& options);
 
 struct Capture {
@@ -28,7 +28,7 @@ struct Capture {
   std::filesystem::path report;        // in the scratch folder, until the next capture
 };
 
-// Throws std::runtime_error if the row or nsys fails.
+// Throws std::runtime_error if the benchmark or nsys fails.
 Capture CaptureRow(const Nsys& nsys, const SessionOptions& options, const std::string& row);
 RangeTree ReadReport(const Nsys& nsys, const SessionOptions& options,
                      const std::filesystem::path& report);

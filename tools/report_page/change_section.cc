@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 
+#include "lib/core/text.h"
 #include "tools/report_page/sections.h"
 #include "tools/report_page/units.h"
 
@@ -32,7 +33,7 @@ Html Tiles(const Comparison& comparison) {
   return Html::Format(R"(<div class="tiles">{}</div>)", tiles);
 }
 
-// One logarithmic scale for all rows, so that half and double are equally far from no change.
+// One logarithmic scale for all benchmarks, so that half and double are equally far from no change.
 class IntervalPlot {
  public:
   explicit IntervalPlot(const Comparison& comparison) : threshold_(comparison.threshold) {
@@ -79,8 +80,8 @@ Html Details(const RowVerdict& row) {
   if (!row.note.empty()) html.Add("<small>{}</small>", row.note);
   for (const verdict::CounterChange& counter : row.counters) {
     html.Add(R"(<small class="{}">{} {} → {}</small>)", counter.worse ? "worse" : "better",
-             counter.name, counter.base ? std::format("{}", *counter.base) : "none",
-             counter.next ? std::format("{}", *counter.next) : "lost");
+             counter.name, counter.base ? StrFormat("{}", *counter.base) : "none",
+             counter.next ? StrFormat("{}", *counter.next) : "lost");
   }
   return html;
 }
@@ -118,10 +119,10 @@ Html ChangeSection(const Comparison& comparison) {
   const IntervalPlot plot(comparison);
   const bool any_change =
       std::ranges::any_of(rows, [](auto& row) { return row.change.has_value(); });
-  html.Add(R"({}<div class="card"><table><thead><tr><th>Verdict</th><th>Row</th>)"
+  html.Add(R"({}<div class="card"><table><thead><tr><th>Verdict</th><th>Benchmark</th>)"
            R"(<th class="number">Base</th><th class="number">New</th><th class="number">{}</th>)"
            R"(<th class="number">95% interval</th><th>{}</th></tr></thead><tbody>)",
-           LeftOut(rows.size(), comparison.rows.size(), "rows"),
+           LeftOut(rows.size(), comparison.rows.size(), "benchmarks"),
            comparison.metric == verdict::Metric::kSpeedup ? "Speedup" : "Time",
            any_change ? plot.Scale() : Html());
   for (const RowVerdict& row : rows) html.Add("{}", Line(row, comparison.metric, plot));

@@ -1,12 +1,11 @@
 #include "tools/report_page/history.h"
 
 #include <algorithm>
-#include <charconv>
 #include <ctime>
-#include <format>
 #include <optional>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "tools/report_page/units.h"
 
 namespace recperf::report {
@@ -17,10 +16,8 @@ using results::ResultFile;
 using Time = std::optional<int64_t>;
 
 Time CommitTime(const ResultFile* file) {
-  const std::string text = file->Context("commit_time");
-  int64_t seconds = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  return *stop == '\0' && seconds > 0 ? Time(seconds) : std::nullopt;
+  const Time seconds = ParseNumber<int64_t>(file->Context("commit_time"));
+  return seconds > 0 ? seconds : std::nullopt;
 }
 
 Time RunTime(const ResultFile* file) {
@@ -54,8 +51,7 @@ std::string CommitLabel(const ResultFile& file) {
   return file.path.stem().string();
 }
 
-TrendLine& LineFor(Trend& trend, size_t setup, const ResultFile& file) {
-  const bool uses_disk = trend.name.starts_with("store/") || trend.name.starts_with("ssd_tbe/");
+TrendLine& LineFor(Trend& trend, size_t setup, const ResultFile& file, bool uses_disk) {
   const std::string disk =
       uses_disk ? file.Context("disk") + " " + file.Context("file_system") : "";
   const auto workload = file.Workload();
@@ -79,7 +75,7 @@ std::vector<fs::path> ListJsonFiles(const fs::path& folder) {
     }
   } catch (const fs::filesystem_error& error) {
     throw InputError(
-        std::format("cannot list the folder {}: {}", folder.string(), error.code().message()));
+        StrFormat("cannot list the folder {}: {}", folder.string(), error.code().message()));
   }
   std::ranges::sort(paths);
   return paths;
@@ -105,7 +101,9 @@ History BuildHistory(std::vector<const ResultFile*> files, verdict::Metric metri
       if (row.status != results::RowStatus::kMeasured || !IsPositive(value)) continue;
       const auto [at, is_new] = trends.try_emplace({row.name, row.occurrence}, trends.size());
       if (is_new) history.trends.push_back({row.name, row.occurrence});
-      LineFor(history.trends[at->second], setup, *file).values[commit->second].push_back(value);
+      LineFor(history.trends[at->second], setup, *file, row.UsesDisk())
+          .values[commit->second]
+          .push_back(value);
     }
   }
   return history;
@@ -123,7 +121,7 @@ std::vector<ResultFile> ReadHistory(const fs::path& folder, std::vector<std::str
     }
   }
   if (files.empty()) {
-    throw InputError(std::format("no usable result in {}: {}", folder.string(), last_fault));
+    throw InputError(StrFormat("no usable result in {}: {}", folder.string(), last_fault));
   }
   return files;
 }

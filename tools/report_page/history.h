@@ -1,4 +1,4 @@
-// Each row's value from commit to commit.
+// Each benchmark's value from commit to commit.
 
 #pragma once
 
@@ -7,16 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "tools/report_page/setup.h"
-#include "tools/results/result_file.h"
-#include "tools/verdict/verdict.h"
+#include "tools/gate/results/result_file.h"
+#include "tools/gate/verdict/verdict.h"
+#include "tools/report_page/run.h"
 
 namespace recperf::report {
 
-// A row's values under one setup.
+// A benchmark's values under one setup.
 struct TrendLine {
   size_t setup;      // An index into History::setups.
-  std::string disk;  // Empty unless the row is one that uses it.
+  std::string disk;  // Empty unless the benchmark is one that uses it.
   std::map<std::string, std::string> workload;
   // By index into History::commits: one value for each process.
   std::map<size_t, std::vector<double>> values;

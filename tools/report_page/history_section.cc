@@ -1,10 +1,11 @@
 #include <algorithm>
 
+#include "lib/core/text.h"
+#include "lib/support/statistics.h"
 #include "tools/report_page/charts.h"
 #include "tools/report_page/sections.h"
 #include "tools/report_page/steps.h"
 #include "tools/report_page/units.h"
-#include "tools/stats/summary.h"
 
 namespace recperf::report {
 namespace {
@@ -27,7 +28,7 @@ TrendPlot PlotTrend(const History& history, const Trend& trend, bool more_is_wor
   for (const TrendLine& line : trend.lines) {
     const auto& [setup_index, disk, workload, by_commit] = line;
     const Setup& setup = history.setups[setup_index];
-    ChartSeries series{std::format("setup {}", setup_index + 1), PaletteColor(setup_index)};
+    ChartSeries series{StrFormat("setup {}", setup_index + 1), PaletteColor(setup_index)};
     std::vector<double> values;
     for (const auto& [commit, processes] : by_commit) {
       values.push_back(stats::Median(processes));
@@ -37,7 +38,7 @@ TrendPlot PlotTrend(const History& history, const Trend& trend, bool more_is_wor
       const size_t x = series.points[step.first].x;
       plot.marks.push_back({x, (step.change > 0) == more_is_worse ? "worse" : "better",
                             Change(step.change),
-                            std::format("{} at {}", Change(step.change), history.commits[x])});
+                            StrFormat("{} at {}", Change(step.change), history.commits[x])});
     }
     if (const size_t x = series.points.front().x; before != nullptr && x > 0) {
       const std::string change = setup_index != before->setup
@@ -46,7 +47,7 @@ TrendPlot PlotTrend(const History& history, const Trend& trend, bool more_is_wor
                                                         : "workload";
       plot.marks.push_back(
           {x, "setup", change,
-           std::format("from {}: {} {}", history.commits[x], setup.Describe(), disk)});
+           StrFormat("from {}: {} {}", history.commits[x], setup.Describe(), disk)});
     }
     before = &line;
     plot.series.push_back(std::move(series));
@@ -67,7 +68,7 @@ Html StepList(const TrendPlot& plot) {
 Html HistorySection(const History& history, verdict::Metric metric, double threshold) {
   const bool by_time = metric == verdict::Metric::kTime;
   if (history.trends.empty()) {
-    return Html::Format(R"(<p class="notice">No row of the history has a {}.</p>)",
+    return Html::Format(R"(<p class="notice">No benchmark of the history has a {}.</p>)",
                         by_time ? "time" : "speedup");
   }
   std::vector<TrendPlot> plots;
@@ -84,17 +85,17 @@ Html HistorySection(const History& history, verdict::Metric metric, double thres
   };
 
   Html html = Html::Format(
-      R"(<p class="muted">{} is better. In order of {}; rows with a step of over {}% come first.)"
+      R"(<p class="muted">{} is better. In order of {}; benchmarks with a step of over {}% come first.)"
       R"(</p><div class="tiles">{}{}{}</div><p class="legend">)",
       by_time ? "Time for one iteration; lower" : "Speedup over the baseline; higher",
-      history.order, std::format("{:g}", 100 * threshold),
+      history.order, StrFormat("{:g}", 100 * threshold),
       Tile("", std::to_string(history.commits.size()), "commits"),
       count("worse", "with a step for the worse"), count("better", "with a step for the better"));
   for (size_t i = 0; i < history.setups.size(); ++i) {
     html.Add("{}", LegendKey(PaletteColor(i),
-                             std::format("setup {}: {}", i + 1, history.setups[i].Describe())));
+                             StrFormat("setup {}: {}", i + 1, history.setups[i].Describe())));
   }
-  html.Add(R"(</p>{}<div class="plots">)", LeftOut(kMostPlots, plots.size(), "rows"));
+  html.Add(R"(</p>{}<div class="plots">)", LeftOut(kMostPlots, plots.size(), "benchmarks"));
 
   Chart chart{.x_title = "commit", .format = by_time ? Duration : Factor};
   for (const std::string& commit : history.commits) {

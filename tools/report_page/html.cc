@@ -1,5 +1,6 @@
 #include "tools/report_page/html.h"
-#include "tools/common/printable.h"
+
+#include "lib/core/text.h"
 
 namespace recperf::report {
 
@@ -44,20 +45,21 @@ Html RowName(std::string_view name, int occurrence) {
     html.Add("{}/<wbr>", rest.substr(0, slash));
     rest.remove_prefix(slash + 1);
   }
-  html.Add("{}{}</span>", rest, occurrence == 0 ? "" : std::format(" (#{})", occurrence + 1));
+  html.Add("{}{}</span>", rest, occurrence == 0 ? "" : StrFormat(" (#{})", occurrence + 1));
   return html;
 }
 
 Html LeftOut(size_t shown, size_t total, std::string_view things) {
   if (total <= shown) return {};
-  return Html::Format(R"(<p class="notice">Showing {} of {} {}. Choose rows with --filter.</p>)",
-                      shown, total, things);
+  return Html::Format(
+      R"(<p class="notice">Showing {} of {} {}. Choose benchmarks with --filter.</p>)", shown,
+      total, things);
 }
 
 Html LegendKey(std::string_view color, std::string_view text) {
   return Html::Format(R"(<span class="key"><i class="{}"></i>{}</span>)", color, text);
 }
 
-std::string PaletteColor(size_t i) { return std::format("c{}", i % 8); }
+std::string PaletteColor(size_t i) { return StrFormat("c{}", i % 8); }
 
 }  // namespace recperf::report

@@ -4,10 +4,11 @@
 
 #pragma once
 
-#include <format>
 #include <string>
 #include <string_view>
 #include <type_traits>
+
+#include "lib/core/text.h"
 
 namespace recperf::report {
 
@@ -26,7 +27,7 @@ class Html {
 
   template <typename... Args>
   void Add(std::format_string<Argument<Args>...> pattern, const Args&... args) {
-    markup_ += std::format(pattern, Convert(args)...);
+    markup_ += StrFormat(pattern, Convert(args)...);
   }
 
   // For the page's own constant markup.
@@ -47,7 +48,8 @@ class Html {
   std::string markup_;
 };
 
-// A row's name, which may wrap after each slash. The usual "/manual_time" is left to a tooltip.
+// A benchmark's name, which may wrap after each slash. The usual "/manual_time" is left to a
+// tooltip.
 Html RowName(std::string_view name, int occurrence = 0);
 
 // Says that only `shown` of `total` things follow. Empty if that is all of them.
@@ -59,7 +61,7 @@ Html LegendKey(std::string_view color, std::string_view text);
 // The class of the i-th colour of the palette, which repeats.
 std::string PaletteColor(size_t i);
 
-// Tables stop at this many rows, and sections at this many plots, so that a browser copes.
+// Tables stop at this many benchmarks, and sections at this many plots, so that a browser copes.
 inline constexpr size_t kMostTableRows = 5000;
 inline constexpr size_t kMostPlots = 300;
 

@@ -2,12 +2,11 @@
 #include <iostream>
 
 #include "lib/core/error.h"
-#include "tools/common/flags.h"
-#include "tools/common/printable.h"
+#include "lib/core/text.h"
+#include "lib/support/flags.h"
+#include "tools/gate/verdict/render.h"
 #include "tools/report_page/history.h"
-#include "tools/report_page/output_file.h"
 #include "tools/report_page/page.h"
-#include "tools/verdict/render.h"
 
 namespace recperf::report {
 namespace {
@@ -22,11 +21,15 @@ int Main(int argc, char** argv) {
   Flags flags("report", "Draws Google Benchmark results as one HTML page.");
   flags.Add("RESULTS", &inputs, "Result files, or folders of them; two are compared as BASE, NEW");
   flags.Add("-o,--output", &output, "The page to write").Required();
-  flags.Add("--history", &history, "A folder of earlier results, to plot each row by commit");
-  flags.Add("--benchmark_filter,--filter", &request.filter, "Only rows that match this expression");
+  flags.Add("--history", &history, "A folder of earlier results, to plot each benchmark by commit");
+  flags.Add("--benchmark_filter,--filter", &request.filter,
+            "Only benchmarks that match this expression");
   flags.Add("--metric", &metric, "What changes and trends show").OneOf({"time", "speedup"});
-  flags.Add("--threshold", &percent, "The least change that matters, in percent").InRange(0, 1e6);
+  flags.Add("--threshold", &percent, "The least change that matters, in percent")
+      .InPercent()
+      .InRange(0, 1e6);
   flags.Add("--title", &request.title, "The page's heading");
+  flags.SetExample("base.json new.json -o report.html");
   if (const auto exit_code = flags.Parse(argc, argv)) return *exit_code;
   if (inputs.empty() && history.empty()) throw InputError("give a result file or --history");
   if (output.empty()) throw InputError("-o needs a file name");

@@ -1,13 +1,17 @@
 #include "tools/report_page/page.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <set>
 
 #include "lib/core/error.h"
-#include "tools/comparison/compare.h"
+#include "lib/core/text.h"
+#include "lib/support/user_files.h"
+#include "tools/gate/compare/compare.h"
+#include "tools/gate/verdict/row_rules.h"
 #include "tools/report_page/sections.h"
 #include "tools/report_page/style_sheet.h"
-#include "tools/verdict/row_rules.h"
 
 namespace recperf::report {
 namespace {
@@ -55,7 +59,7 @@ void ApplyFilter(Request& request) {
   };
   std::ranges::for_each(request.inputs, apply);
   apply(request.history);
-  if (!any) throw InputError(std::format("the filter '{}' matches no row", request.filter));
+  if (!any) throw InputError(StrFormat("the filter '{}' matches no benchmark", request.filter));
 }
 
 // The results themselves are part of the history, once.
@@ -152,6 +156,20 @@ Page RenderPage(Request request) {
   outline.Add("Context", ContextSection(request.inputs));
   page.html = outline.Document(request.title, Notices(page.warnings));
   return page;
+}
+
+namespace fs = std::filesystem;
+
+void WritePage(const fs::path& path, std::string_view html, const std::vector<fs::path>& inputs) {
+  std::error_code error;
+  const fs::path target = IsStream(path) ? path : fs::weakly_canonical(path);
+  const auto is_target = [&](const fs::path& input) { return fs::equivalent(input, path, error); };
+  // "-o *.json" puts a result file here that is not among the inputs.
+  if (strcasecmp(target.extension().c_str(), ".json") == 0 ||
+      std::ranges::any_of(inputs, is_target)) {
+    throw InputError(StrFormat("-o {} would replace results; name an .html file", path.string()));
+  }
+  WriteFile(path, html);
 }
 
 }  // namespace recperf::report

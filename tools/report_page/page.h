@@ -2,17 +2,19 @@
 
 #pragma once
 
+#include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "tools/gate/results/result_file.h"
+#include "tools/gate/verdict/verdict.h"
 #include "tools/report_page/run.h"
-#include "tools/results/result_file.h"
-#include "tools/verdict/verdict.h"
 
 namespace recperf::report {
 
 struct Request {
-  // Exactly two that have a row in common are compared, and the second is shown in detail.
+  // Exactly two that have a benchmark in common are compared, and the second is shown in detail.
   std::vector<Input> inputs;
   std::vector<results::ResultFile> history;
   std::string title = "Benchmark report";
@@ -27,7 +29,12 @@ struct Page {
   std::vector<std::string> warnings;  // Also on the page.
 };
 
-// Throws InputError if the filter is malformed or keeps no row.
+// Throws InputError if the filter is malformed or keeps no benchmark.
 Page RenderPage(Request request);
+
+// Replaces `path` in one step, or writes to it if it is a pipe or device. Throws InputError, and
+// changes nothing, if it cannot, or if `path` is one of `inputs` or is named like a result file.
+void WritePage(const std::filesystem::path& path, std::string_view html,
+               const std::vector<std::filesystem::path>& inputs);
 
 }  // namespace recperf::report

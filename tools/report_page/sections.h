@@ -2,10 +2,10 @@
 
 #pragma once
 
+#include "tools/gate/verdict/verdict.h"
 #include "tools/report_page/history.h"
 #include "tools/report_page/html.h"
 #include "tools/report_page/run.h"
-#include "tools/verdict/verdict.h"
 
 namespace recperf::report {
 

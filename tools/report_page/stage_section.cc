@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/core/text.h"
 #include "tools/report_page/sections.h"
 #include "tools/report_page/units.h"
 
@@ -35,7 +36,7 @@ Breakdown BreakDown(const Row& row) {
   return breakdown;
 }
 
-// The stage that takes the largest share over all rows comes first.
+// The stage that takes the largest share over all benchmarks comes first.
 std::vector<std::string> StageOrder(const std::vector<Breakdown>& breakdowns) {
   std::map<std::string, double> shares;
   for (const Breakdown& breakdown : breakdowns) {
@@ -51,9 +52,9 @@ std::vector<std::string> StageOrder(const std::vector<Breakdown>& breakdowns) {
 Html Segment(const std::string& color, const std::string& stage, double ns, double whole) {
   const double percent = 100 * ns / whole;
   // A character takes a little over 1% of the bar.
-  const std::string full = std::format("{} {:.0f}%", stage, percent);
+  const std::string full = StrFormat("{} {:.0f}%", stage, percent);
   const std::string label = percent > 1.2 * static_cast<double>(full.size()) ? full
-                            : percent > 4.5 ? std::format("{:.0f}%", percent)
+                            : percent > 4.5 ? StrFormat("{:.0f}%", percent)
                                             : "";
   return Html::Format(
       R"x(<span class="{}" style="width:{:.2f}%" title="{}: {} ({:.1f}%)">{}</span>)x", color,
@@ -70,7 +71,7 @@ Html StageSection(const Run& run) {
     if (!breakdown.stage_ns.empty()) breakdowns.push_back(std::move(breakdown));
   }
   if (breakdowns.empty()) return {};
-  const Html left_out = LeftOut(kMostPlots, breakdowns.size(), "rows");
+  const Html left_out = LeftOut(kMostPlots, breakdowns.size(), "benchmarks");
   breakdowns.resize(std::min(breakdowns.size(), kMostPlots));
 
   const std::vector<std::string> stages = StageOrder(breakdowns);

@@ -6,13 +6,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tools/stats/student.h"
-#include "tools/stats/summary.h"
+#include "lib/support/statistics.h"
 
 namespace recperf::report {
 namespace {
 
-// Strict, as a page holds many rows and the cuts are chosen by looking at the data.
+// Strict, as a page holds many benchmarks and the cuts are chosen by looking at the data.
 constexpr double kAlpha = 0.001;
 constexpr size_t kMostSteps = 24;
 

@@ -3,9 +3,10 @@
 #include <map>
 #include <numbers>
 
+#include "lib/core/text.h"
+#include "lib/support/statistics.h"
 #include "tools/report_page/sections.h"
 #include "tools/report_page/units.h"
-#include "tools/stats/summary.h"
 
 namespace recperf::report {
 namespace {
@@ -42,8 +43,8 @@ Html Tiles(const Run& run) {
     const auto faster = std::ranges::count_if(speedups, [](double s) { return s > 1; });
     tiles.Add("{}{}",
               Tile("", Factor(stats::Median(speedups)),
-                   std::format("median speedup, {} to {}", Factor(least), Factor(most))),
-              Tile("", std::format("{} of {}", faster, speedups.size()), "faster than baseline"));
+                   StrFormat("median speedup, {} to {}", Factor(least), Factor(most))),
+              Tile("", StrFormat("{} of {}", faster, speedups.size()), "faster than baseline"));
   }
   if (const std::vector<double> shares = CounterValues(run, "of_ceiling"); !shares.empty()) {
     tiles.Add("{}", Tile("", Share(stats::Median(shares)), "median share of ceiling"));
@@ -62,7 +63,7 @@ std::string Spread(const results::Series& series) {
   stats::Summary summary = stats::Summarize(series.samples);
   if (series.aggregates) summary = {series.aggregates->mean, series.aggregates->stddev};
   const double spread = summary.stddev / summary.mean;
-  return std::isfinite(spread) ? std::format("±{:.1f}%", 100 * spread) : "";
+  return std::isfinite(spread) ? StrFormat("±{:.1f}%", 100 * spread) : "";
 }
 
 // A bar between two shares of the cell, with a tick at `tick`.
@@ -78,7 +79,7 @@ Html NameCell(const Row& row, const Row* above) {
     counters.Add("<span>{} <b>{}</b></span> ", name, Figure(series.Typical()));
   }
   const Html name = RowName(row.name, row.occurrence);
-  // The rows of a sweep share one long label.
+  // The benchmarks of a sweep share one long label.
   constexpr size_t kLongLabel = 40;
   const bool repeated =
       above != nullptr && above->label == row.label && row.label.size() > kLongLabel;
@@ -104,7 +105,7 @@ Html SpeedupNotes(const Row& row) {
   return notes;
 }
 
-// Has only the columns that some row fills.
+// Has only the columns that some benchmark fills.
 class Table {
  public:
   explicit Table(const Run& run) {
@@ -124,7 +125,7 @@ class Table {
   int Columns() const { return 2 + spread_ + throughput_ + 2 * (speedup_ + ceiling_ + Plain()); }
 
   Html Header() const {
-    Html html = Html::Format(R"(<thead><tr><th>Row</th><th class="number">Time</th>)");
+    Html html = Html::Format(R"(<thead><tr><th>Benchmark</th><th class="number">Time</th>)");
     if (spread_) html.Add(R"(<th class="number">Spread</th>)");
     if (Plain()) html.Add(R"(<th></th><th class="number">CPU time</th>)");
     if (throughput_) html.Add(R"(<th class="number">Throughput</th>)");
@@ -191,7 +192,7 @@ struct Family {
   std::vector<const Row*> rows;
 };
 
-// Groups by the first part of the name. If rows must be left out, the failed ones stay.
+// Groups by the first part of the name. If benchmarks must be left out, the failed ones stay.
 std::vector<Family> Families(const Run& run) {
   std::vector<const Row*> rows;
   rows.reserve(run.rows.size());
@@ -231,8 +232,8 @@ Html SummarySection(const Run& run) {
     }
   }
   return Html::Format(R"({}{}<div class="card"><table>{}<tbody>{}</tbody></table></div>)",
-                      Tiles(run), LeftOut(kMostTableRows, run.rows.size(), "rows"), table.Header(),
-                      body);
+                      Tiles(run), LeftOut(kMostTableRows, run.rows.size(), "benchmarks"),
+                      table.Header(), body);
 }
 
 }  // namespace recperf::report

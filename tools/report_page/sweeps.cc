@@ -1,12 +1,11 @@
 #include "tools/report_page/sweeps.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
-#include <format>
 #include <map>
 #include <tuple>
 
+#include "lib/core/text.h"
 #include "tools/report_page/units.h"
 
 namespace recperf::report {
@@ -16,10 +15,8 @@ namespace {
 constexpr int kMostParameters = 32;
 
 double ToNumber(const std::string& text) {
-  double number = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number);
-  return error == std::errc() && stop == end && std::abs(number) < 1e100 ? number : NAN;
+  const double number = ParseNumber<double>(text).value_or(NAN);
+  return std::abs(number) < 1e100 ? number : NAN;
 }
 
 // Where the value starts in a "name:value" part, or 0. The colons of std::string do not count.
@@ -54,8 +51,8 @@ std::vector<Sweep> FindSweeps(std::span<const results::Row> rows) {
           positions.try_emplace({before, after, row.occurrence}, sweeps.size());
       if (is_new) {
         sweeps.push_back(
-            {std::format("{}*{}", before, after),
-             start > 0 ? part.substr(0, start - 1) : std::format("argument {}", argument)});
+            {StrFormat("{}*{}", before, after),
+             start > 0 ? part.substr(0, start - 1) : StrFormat("argument {}", argument)});
       }
       sweeps[at->second].numeric &= !std::isnan(number);
       sweeps[at->second].points.push_back({part.substr(start), number, &row});

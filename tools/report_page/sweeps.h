@@ -1,4 +1,4 @@
-// Finds the parameters that a set of rows sweeps.
+// Finds the parameters that a set of benchmarks sweeps.
 
 #pragma once
 
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/results/result_file.h"
+#include "tools/gate/results/result_file.h"
 
 namespace recperf::report {
 
@@ -16,15 +16,16 @@ struct SweepPoint {
   const results::Row* row;
 };
 
-// Rows whose names differ only in the value of one "/name:value" or "/number" part.
+// Benchmarks whose names differ only in the value of one "/name:value" or "/number" part.
 struct Sweep {
   std::string pattern;    // Their name, with * for the value.
   std::string parameter;  // "name", or "argument 1" and so on.
   bool numeric = true;
-  std::vector<SweepPoint> points;  // At least two. Ascending if numeric, else in the rows' order.
+  std::vector<SweepPoint>
+      points;  // At least two. Ascending if numeric, else in the benchmarks' order.
 };
 
-// Considers only rows with a positive time. The result points into `rows`.
+// Considers only benchmarks with a positive time. The result points into `benchmarks`.
 std::vector<Sweep> FindSweeps(std::span<const results::Row> rows);
 
 }  // namespace recperf::report

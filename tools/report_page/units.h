@@ -1,9 +1,11 @@
-// Numbers as people read them, to three significant digits. What is not finite is a dash.
+// Numbers as a page sets them, to three significant digits. What is not finite is a dash.
 
 #pragma once
 
 #include <string>
 #include <string_view>
+
+#include "lib/support/units.h"
 
 namespace recperf::report {
 
@@ -15,9 +17,6 @@ std::string Scaled(double value, std::string_view unit);  // 3.40 GB/s
 std::string Factor(double ratio);                         // 2.10×
 std::string Change(double fraction);                      // +4.2%
 std::string Figure(double value);                         // A whole number in full.
-
-// Without the zeros that end a fraction, for an axis: "2.50 ms" gives "2.5 ms".
-std::string WithoutTrailingZeros(std::string text);
 
 // At most `most` characters, the last being an ellipsis if any were cut. REQUIRES: most > 0.
 std::string Shortened(std::string_view text, size_t most);

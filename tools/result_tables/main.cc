@@ -5,9 +5,9 @@
 #include <iterator>
 
 #include "lib/core/error.h"
-#include "tools/common/flags.h"
-#include "tools/common/printable.h"
-#include "tools/common/write_file.h"
+#include "lib/core/text.h"
+#include "lib/support/flags.h"
+#include "lib/support/user_files.h"
 #include "tools/result_tables/page.h"
 
 namespace recperf::result_tables {
@@ -27,25 +27,26 @@ std::string ReadText(const fs::path& path) {
 int Main(int argc, char** argv) {
   std::string machine;
   bool check = false;
-  Flags flags("results_page", "Fills the tables of docs/results.md from the files in results/.");
+  Flags flags("results_page", "Fills the tables of results/README.md from the files in results/.");
   flags.Add("--machine", &machine, "Show this folder of results/ from now on");
   flags.Add("--check", &check, "Write nothing, and exit with 1 if the page is out of date");
+  flags.SetExample("--check");
   if (const auto exit_code = flags.Parse(argc, argv)) return *exit_code;
 
   const char* workspace = std::getenv("BUILD_WORKSPACE_DIRECTORY");
   const fs::path root = workspace == nullptr ? "." : workspace;
-  const fs::path path = root / "docs/results.md";
+  const fs::path path = root / "results/README.md";
   const std::string page = ReadText(path);
   const std::string filled =
       FillPage(page, root / "results", machine, Targets(ReadText(root / "bench/targets.txt")));
   if (filled == page) {
-    std::cerr << "docs/results.md is up to date\n";
+    std::cerr << "results/README.md is up to date\n";
   } else if (check) {
-    std::cerr << "docs/results.md is out of date; run tools/bazel run //tools:results_page\n";
+    std::cerr << "results/README.md is out of date; run tools/bazel run //tools:results_page\n";
     return 1;
   } else {
     WriteFile(path, filled);
-    std::cerr << "Wrote docs/results.md\n";
+    std::cerr << "Wrote results/README.md\n";
   }
   return 0;
 }

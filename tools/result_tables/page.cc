@@ -1,7 +1,6 @@
 #include "tools/result_tables/page.h"
 
 #include <algorithm>
-#include <format>
 #include <iterator>
 #include <map>
 #include <regex>
@@ -9,6 +8,7 @@
 #include <sstream>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "tools/result_tables/tables.h"
 
 namespace recperf::result_tables {
@@ -33,7 +33,7 @@ std::vector<std::string> ReadMarker(const std::string& line) {
   if (!closed || !((words[0] == "rows" && words.size() > 1) ||
                    ((words[0] == "runs" || words[0] == "means") && words.size() == 2) ||
                    (words[0] == "rest" && words.size() == 1))) {
-    throw InputError(std::format(
+    throw InputError(StrFormat(
         "the marker '{}' is not 'runs MACHINE', 'rows REGEX [COUNTER...]', 'means REGEX' or 'rest'",
         line));
   }
@@ -52,7 +52,7 @@ std::vector<Section> Split(const std::string& page) {
     // Dropping anything but a table would lose prose where an end marker is missing.
     for (std::string old; !old.starts_with(kEnd);) {
       if (!std::getline(lines, old) || !(old.starts_with(kEnd) || IsTableLine(old))) {
-        throw InputError(std::format("'{}' must be followed by its table and '{}'", line, kEnd));
+        throw InputError(StrFormat("'{}' must be followed by its table and '{}'", line, kEnd));
       }
     }
     sections.emplace_back();
@@ -65,7 +65,7 @@ Section& TheOnly(const std::string& kind, std::vector<Section>& sections) {
     return !section.marker.empty() && section.marker[0] == kind;
   };
   if (std::ranges::count_if(sections, is) != 1)
-    throw InputError(std::format("the page needs exactly one '{}' table", kind));
+    throw InputError(StrFormat("the page needs exactly one '{}' table", kind));
   return *std::ranges::find_if(sections, is);
 }
 
@@ -88,7 +88,7 @@ std::vector<Shown> Matching(std::vector<Shown> rows, const std::string& pattern)
     std::erase_if(rows,
                   [&](const Shown& one) { return !std::regex_search(one.row->name, wanted); });
   } catch (const std::regex_error& error) {
-    throw InputError(std::format("'{}' is a bad expression: {}", pattern, error.what()));
+    throw InputError(StrFormat("'{}' is a bad expression: {}", pattern, error.what()));
   }
   return rows;
 }
@@ -102,8 +102,8 @@ std::string FillPage(const std::string& page, const std::filesystem::path& resul
   Section& rest = TheOnly("rest", sections);
   if (!machine.empty()) runs.marker[1] = machine;
   if (!std::regex_match(runs.marker[1], std::regex("[A-Za-z0-9][A-Za-z0-9._-]*"))) {
-    throw InputError(std::format("the machine's name '{}' may have only letters, digits and . _ -",
-                                 runs.marker[1]));
+    throw InputError(StrFormat("the machine's name '{}' may have only letters, digits and . _ -",
+                               runs.marker[1]));
   }
   const std::vector<results::ResultFile> files = results::ReadResults(results / runs.marker[1]);
   runs.table = RunsTable(files);
@@ -133,7 +133,7 @@ std::string FillPage(const std::string& page, const std::filesystem::path& resul
     if (marker.empty()) continue;
     filled += kOpen;
     for (const std::string& word : marker) filled += " " + word;
-    filled += std::format(" {}\n{}{}\n", kClose, table, kEnd);
+    filled += StrFormat(" {}\n{}{}\n", kClose, table, kEnd);
   }
   return filled;
 }

@@ -4,10 +4,10 @@
 //
 //   runs MACHINE               the files of results/MACHINE, which all other tables draw on
 //   rows REGEX [COUNTER...]    each row that matches and that no earlier `rows` has
-//   means REGEX                the geometric mean speedup of each group of rows that match
-//   rest                       the rows that no other table accounts for
+//   means REGEX                the geometric mean speedup of each group of benchmarks that match
+//   rest                       the benchmarks that no other table accounts for
 //
-// A page has one `runs` and one `rest`, so no row can be left out.
+// A page has one `runs` and one `rest`, so no benchmark can be left out.
 
 #pragma once
 

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <iterator>
 #include <regex>
 
-#include "tools/common/printable.h"
-#include "tools/report_page/setup.h"
+#include "lib/core/text.h"
+#include "tools/gate/verdict/render.h"
+#include "tools/report_page/run.h"
 #include "tools/report_page/units.h"
-#include "tools/verdict/render.h"
 
 namespace recperf::result_tables {
 namespace {
@@ -19,7 +18,7 @@ using results::RowStatus;
 using verdict::EscapeMarkdown;
 using Cells = std::vector<std::string>;
 
-constexpr std::string_view kNoRows = "No such rows were measured.";
+constexpr std::string_view kNoRows = "No such benchmarks were measured.";
 
 struct Column {
   std::string heading;
@@ -27,13 +26,13 @@ struct Column {
 };
 
 std::string Table(const std::vector<Column>& columns, const std::vector<Cells>& lines) {
-  if (lines.empty()) return std::format("{}\n", kNoRows);
+  if (lines.empty()) return StrFormat("{}\n", kNoRows);
   std::vector<std::string> text(lines.size() + 2, "|");
   for (size_t c = 0; c < columns.size(); ++c) {
     if (std::ranges::all_of(lines, [c](const Cells& cells) { return cells[c].empty(); })) continue;
-    text[0] += std::format(" {} |", columns[c].heading);
+    text[0] += StrFormat(" {} |", columns[c].heading);
     text[1] += columns[c].numeric ? "--:|" : "---|";
-    for (size_t i = 0; i < lines.size(); ++i) text[i + 2] += std::format(" {} |", lines[i][c]);
+    for (size_t i = 0; i < lines.size(); ++i) text[i + 2] += StrFormat(" {} |", lines[i][c]);
   }
   std::string table;
   for (const std::string& line : text) table += line + "\n";
@@ -53,7 +52,7 @@ std::string ShortName(std::string name) {
 }
 
 std::string Ratio(std::optional<double> value) {
-  return value ? std::format("{:.{}f}", *value, *value < 9.995 ? 2 : 1) : "";
+  return value ? StrFormat("{:.{}f}", *value, *value < 9.995 ? 2 : 1) : "";
 }
 
 std::string Counter(const std::string& name, std::optional<double> value) {
@@ -69,7 +68,7 @@ void Append(const std::string& part, std::string* list) {
 }
 
 std::string Judged(const std::string& what, double least, bool met) {
-  return std::format("{} ≥ {}{}", what, least, met ? "" : ", **missed**");
+  return StrFormat("{} ≥ {}{}", what, least, met ? "" : ", **missed**");
 }
 
 double GeometricMean(const std::vector<const Row*>& rows) {
@@ -86,7 +85,7 @@ bool OnOneThread(const Row* row) {
 std::string Interval(const Row& row) {
   const auto low = row.Counter("speedup_low");
   const auto high = row.Counter("speedup_high");
-  return low && high ? std::format("{} to {}", Ratio(low), Ratio(high)) : "";
+  return low && high ? StrFormat("{} to {}", Ratio(low), Ratio(high)) : "";
 }
 
 std::string Caveat(const std::vector<const Row*>& rows) {
@@ -128,7 +127,7 @@ std::string Hardware(const results::ResultFile& file) {
     const std::string value = file.Context(key);
     if (!value.empty() && value != "none") text += before + value;
   };
-  add(", ", "simd_target");
+  if (!file.Context("simd_target").empty()) text += ", " + SimdName(file.Context("simd_target"));
   add(", huge pages ", "huge_pages");
   add(", ", "file_system");
   add(" on ", "disk");
@@ -162,7 +161,7 @@ std::string RunsTable(std::span<const results::ResultFile> files) {
 std::string RowsTable(std::span<const Shown> rows, const std::vector<std::string>& counters,
                       const Targets& targets) {
   std::vector<Column> columns{
-      {"Row", false}, {"Time"}, {"Speedup"}, {"95% interval"}, {"Of ceiling"}};
+      {"Benchmark", false}, {"Time"}, {"Speedup"}, {"95% interval"}, {"Of ceiling"}};
   for (const std::string& counter : counters) columns.push_back({Code(counter)});
   columns.push_back({"Target", false});
   columns.push_back({"Not measured", false});
@@ -203,7 +202,7 @@ std::string MeansTable(std::span<const Shown> rows, const Targets& targets) {
   lines.reserve(groups.size());
   for (const auto& [group, members] : groups) lines.push_back(MeanLine(group, members, targets));
   return Table({{"Group", false},
-                {"Rows"},
+                {"Benchmarks"},
                 {"Mean speedup"},
                 {"With more threads"},
                 {"Lowest"},

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "tools/gate/results/result_file.h"
 #include "tools/result_tables/targets.h"
-#include "tools/results/result_file.h"
 
 namespace recperf::result_tables {
 
-// A row, and its file's name if other files have such a row too.
+// A benchmark, and its file's name if other files have such a benchmark too.
 struct Shown {
   const results::Row* row;
   std::string file;
@@ -20,13 +20,13 @@ struct Shown {
 // The hardware, and each file's command and commit.
 std::string RunsTable(std::span<const results::ResultFile> files);
 
-// A line for each row: time, speedup with its interval, share of the ceiling, `counters` and
+// A line for each benchmark: time, speedup with its interval, share of the ceiling, `counters` and
 // targets. A column that would be empty is left out.
 std::string RowsTable(std::span<const Shown> rows, const std::vector<std::string>& counters,
                       const Targets& targets);
 
 // A line for each group: the geometric mean of its speedups on one thread and, apart, on more; the
-// lowest; and the targets. REQUIRES: every row HasSpeedup.
+// lowest; and the targets. REQUIRES: every benchmark HasSpeedup.
 std::string MeansTable(std::span<const Shown> rows, const Targets& targets);
 
 bool HasSpeedup(const results::Row& row);

@@ -1,10 +1,10 @@
 #include "tools/result_tables/targets.h"
 
 #include <algorithm>
-#include <format>
 #include <sstream>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::result_tables {
 
@@ -19,14 +19,14 @@ Targets::Targets(const std::string& text) {
     Target target{};
     if (!(words >> pattern >> target.counter >> target.least) || words >> extra ||
         (kind != "each" && (kind != "mean" || target.counter != "speedup"))) {
-      throw InputError(std::format(
+      throw InputError(StrFormat(
           "the target '{}' is neither 'each REGEX COUNTER LEAST' nor 'mean REGEX speedup LEAST'",
           line));
     }
     try {
       (kind == "each" ? each_ : means_).push_back({std::regex(pattern), target});
     } catch (const std::regex_error& error) {
-      throw InputError(std::format("the target '{}' has a bad expression: {}", line, error.what()));
+      throw InputError(StrFormat("the target '{}' has a bad expression: {}", line, error.what()));
     }
   }
 }

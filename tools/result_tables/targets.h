@@ -1,4 +1,4 @@
-// What the rows should reach. bench/targets.txt explains the format.
+// What the benchmarks should reach. bench/targets.txt explains the format.
 
 #pragma once
 
@@ -14,7 +14,7 @@ struct Target {
   double least;
 };
 
-// Rows that are judged by the geometric mean of their speedups.
+// Benchmarks that are judged by the geometric mean of their speedups.
 struct Group {
   std::string name;
   std::optional<double> least;
@@ -27,7 +27,7 @@ class Targets {
 
   // At most one for each counter.
   std::vector<Target> OfRow(const std::string& row) const;
-  // Without a target, a row's group is its name up to the first parameter.
+  // Without a target, a benchmark's group is its name up to the first parameter.
   Group GroupOf(const std::string& row) const;
 
  private:

@@ -56,6 +56,7 @@ def _clang_tidy_impl(target, ctx):
     defines = [d for c in contexts for d in c.defines.to_list() + c.local_defines.to_list()]
 
     flags = _clang_flags(ctx) + ["-D" + d for d in defines] + ["-iquote.", "-iquote" + ctx.bin_dir.path]
+    flags += ["-isystem" + folder for c in contexts for folder in c.system_includes.to_list()]
     for owner in owners:
         if _PrecompiledInfo in owner:
             headers.append(owner[_PrecompiledInfo].file)

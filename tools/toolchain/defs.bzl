@@ -1,6 +1,7 @@
 """The C++ and CUDA rules of this workspace. Pass `torch = True` for code that includes ATen."""
 
 load("@recperf_env//:env.bzl", "PREFIX", "STAMP")
+load("//include:defs.bzl", "is_public")
 
 COPTS = [
     "-Wall",
@@ -11,24 +12,37 @@ COPTS = [
     "-fno-semantic-interposition",
 ]
 
+# The precompiled headers need -fPIC, and another workspace may lack our --force_pic.
+PIC_COPTS = ["-fPIC"] if Label(":defs.bzl").repo_name else []
+
 # Without -fopenmp, at::parallel_for is silently serial.
-# The precompiled header needs -fPIC, and another workspace may lack our --force_pic.
-TORCH_COPTS = ["-fopenmp"] + (["-fPIC"] if Label(":defs.bzl").repo_name else [])
-TORCH_TEST_COPTS = TORCH_COPTS + ["-O0"]
+TORCH_COPTS = ["-fopenmp"] + PIC_COPTS
+
+# Unoptimised, and with GoogleTest precompiled too, a test compiles several times as fast.
+TEST_COPTS = ["-O0"]
+TORCH_TEST_COPTS = TORCH_COPTS + TEST_COPTS
 
 def _with_defaults(torch = False, copts = [], deps = [], **kwargs):
     here = native.package_relative_label(":all")
     in_tests = here.package.split("/")[0] == "tests" and here.repo_name == Label(":all").repo_name
-    if not torch:
-        deps = deps + [Label(":test_pch" if in_tests else ":standard_pch")]
-    else:
-        # Unoptimised, and with GoogleTest precompiled too, a test compiles several times as fast.
+    if torch:
         pch = Label(":torch_test_pch" if in_tests else ":torch_pch")
-        copts = (TORCH_TEST_COPTS if in_tests else TORCH_COPTS) + ["-include$(execpath %s)" % pch, "-Winvalid-pch"] + copts
-        deps = deps + [pch, Label("@recperf_env//:torch")]
-    return dict(kwargs, copts = COPTS + copts, deps = deps)
+        deps = deps + [Label("@recperf_env//:torch")]
+        own = TORCH_TEST_COPTS if in_tests else TORCH_COPTS
+    else:
+        pch = Label(":test_pch" if in_tests else ":standard_pch")
+        own = PIC_COPTS + (TEST_COPTS if in_tests else [])
+
+    # A precompiled header serves only the options that it was made with.
+    if torch or not copts:
+        copts = own + ["-include$(execpath %s)" % pch, "-Winvalid-pch"] + copts
+    return dict(kwargs, copts = COPTS + copts, deps = deps + [pch])
 
 def recperf_library(name, **kwargs):
+    """A C++ library. Other workspaces see it only if //include:public.bzl names it."""
+    if is_public(name):
+        kwargs["visibility"] = ["//visibility:public"]
+        kwargs["deps"] = kwargs.get("deps", []) + [Label("//include:headers")]
     native.cc_library(name = name, linkstatic = True, **_with_defaults(**kwargs))
 
 def recperf_simd_library(name, deps = [], **kwargs):
@@ -76,7 +90,7 @@ def recperf_gpu_test(name, **kwargs):
 
 _NVCC = " ".join([
     PREFIX + "/bin/nvcc -ccbin " + PREFIX + "/bin/x86_64-conda-linux-gnu-g++",
-    "-std=c++20 -O2 -DRECPERF_ENV=" + STAMP,
+    "-std=c++20 -O2 -DNDEBUG -DRECPERF_ENV=" + STAMP,
     "-gencode arch=compute_80,code=sm_80 -gencode 'arch=compute_90,code=[sm_90,compute_90]'",
     "-Werror all-warnings -Xptxas -warn-spills -Xcompiler -fPIC,-Wall,-Wextra,-Werror",
 ])

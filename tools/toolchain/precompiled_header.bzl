@@ -4,9 +4,6 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
 load(":compile_flags.bzl", "compile_command")
 
 def _precompiled_header_impl(ctx):
-    if ctx.attr.lint_only:
-        return [CcInfo()]
-
     # GCC looks for NAME.gch beside NAME, so both go to the output tree.
     header = ctx.actions.declare_file(ctx.label.name + ".h")
     compiled = ctx.actions.declare_file(ctx.label.name + ".h.gch")
@@ -29,7 +26,6 @@ precompiled_header = rule(
     attrs = {
         "copts": attr.string_list(),
         "headers": attr.string_list(mandatory = True),
-        "lint_only": attr.bool(doc = "Only clang_tidy.bzl precompiles it."),
     },
     fragments = ["cpp"],
     toolchains = use_cpp_toolchain(),

@@ -1,9 +1,9 @@
 #include <iostream>
 #include <new>
 
-#include "bench/workload/trace.h"
+#include "bench/input/trace.h"
 #include "lib/core/error.h"
-#include "tools/common/flags.h"
+#include "lib/support/flags.h"
 #include "tools/trace_tool/trace_summary.h"
 
 int main(int argc, char** argv) {
@@ -19,6 +19,7 @@ int main(int argc, char** argv) {
   flags.Add("--max-ids", &max_ids, "Keep only the first lines or samples, up to this many ids")
       .InRange(1, 1e18);
   flags.Add("--json", &json, "Print JSON");
+  flags.SetExample("ratings.csv --columns movieId --bag-by userId");
   if (const auto exit_code = flags.Parse(argc, argv)) return *exit_code;
   if (max_ids > 0) options.max_ids = max_ids;
 

@@ -1,15 +1,62 @@
 #include "tools/trace_tool/trace_summary.h"
 
 #include <algorithm>
-#include <format>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <span>
 
-#include "tools/common/printable.h"
-#include "tools/trace_tool/lru_curve.h"
+#include "lib/core/text.h"
 
 namespace recperf {
 namespace {
+
+// The ids in order of last use. Each use takes the next place; a Fenwick tree counts the places
+// that were given up, and they are squeezed out when none are left.
+class RecencyStack {
+ public:
+  explicit RecencyStack(int64_t unique_ids)
+      : place_of_(unique_ids, 0), id_at_(2 * unique_ids + 2), vacated_(id_at_.size(), 0) {}
+
+  // Moves `id` to the top. Returns its depth before, from 1, or 0 if it is new.
+  int64_t Use(int64_t id) {
+    if (next_ == std::ssize(id_at_)) Squeeze();
+    const int64_t place = place_of_[id];
+    int64_t depth = 0;
+    if (place == 0) {
+      ++size_;
+    } else {
+      int64_t below = place - 1;
+      for (int64_t i = place; i > 0; i &= i - 1) below -= vacated_[i];
+      for (int64_t i = place; i < std::ssize(vacated_); i += i & -i) ++vacated_[i];
+      depth = size_ - below;
+      id_at_[place] = kVacant;
+    }
+    Push(id);
+    return depth;
+  }
+
+ private:
+  static constexpr int64_t kVacant = -1;
+
+  void Push(int64_t id) {
+    place_of_[id] = next_;
+    id_at_[next_++] = id;
+  }
+
+  void Squeeze() {
+    next_ = 1;
+    for (size_t place = 1; place < id_at_.size(); ++place) {
+      if (id_at_[place] != kVacant) Push(id_at_[place]);
+    }
+    std::ranges::fill(vacated_, 0);
+  }
+
+  std::vector<int64_t> place_of_;  // Places count from 1; 0 is none.
+  std::vector<int64_t> id_at_;
+  std::vector<int64_t> vacated_;
+  int64_t next_ = 1;
+  int64_t size_ = 0;
+};
 
 using bench::TraceTable;
 using Json = nlohmann::ordered_json;
@@ -55,9 +102,9 @@ std::string Grouped(int64_t number) {
 
 std::string TableLine(const TableSummary& table, int64_t bags, size_t name_width) {
   std::string line =
-      std::format("{:<{}} {:>13} {:>13} {:>9.1f} {:>8.1f} {:>8}", Printable(table.name), name_width,
-                  Grouped(table.ids), Grouped(table.unique_ids), Ratio(table.ids, table.unique_ids),
-                  Ratio(table.ids, bags), Grouped(table.longest_bag));
+      StrFormat("{:<{}} {:>13} {:>13} {:>9.1f} {:>8.1f} {:>8}", Printable(table.name), name_width,
+                Grouped(table.ids), Grouped(table.unique_ids), Ratio(table.ids, table.unique_ids),
+                Ratio(table.ids, bags), Grouped(table.longest_bag));
   return line + "\n";
 }
 
@@ -73,6 +120,23 @@ Json LruJson(const TableSummary& table) {
 }
 
 }  // namespace
+
+LruCurve::LruCurve(std::span<const int64_t> ids, int64_t unique_ids)
+    : LruCurve([ids](const AddRun& add) { add(ids, 0); }, unique_ids) {}
+
+LruCurve::LruCurve(const std::function<void(const AddRun&)>& feed, int64_t unique_ids)
+    : hits_(unique_ids + 1, 0) {
+  RecencyStack stack(unique_ids);
+  feed([&](std::span<const int64_t> ids, int64_t shift) {
+    for (const int64_t id : ids) ++hits_[stack.Use(id + shift)];
+  });
+  hits_[0] = 0;  // First uses miss at any size.
+  std::partial_sum(hits_.begin(), hits_.end(), hits_.begin());
+}
+
+int64_t LruCurve::Hits(int64_t cache_rows) const {
+  return hits_[std::min(cache_rows, std::ssize(hits_) - 1)];
+}
 
 TraceSummary Summarize(const bench::Trace& trace) {
   TraceSummary summary{.rows = trace.rows, .bags = trace.bags, .notes = trace.notes};
@@ -90,22 +154,22 @@ std::string ToText(const TraceSummary& summary) {
   for (const TableSummary& table : summary.tables) {
     name_width = std::max(name_width, Printable(table.name).size());
   }
-  std::string text = std::format("{} rows in {} bags\n\n{:<{}} {:>13} {:>13} {:>9} {:>8} {:>8}\n",
-                                 Grouped(summary.rows), Grouped(summary.bags), "table", name_width,
-                                 "ids", "distinct", "reuse", "ids/bag", "longest");
+  std::string text = StrFormat("{} rows in {} bags\n\n{:<{}} {:>13} {:>13} {:>9} {:>8} {:>8}\n",
+                               Grouped(summary.rows), Grouped(summary.bags), "table", name_width,
+                               "ids", "distinct", "reuse", "ids/bag", "longest");
   for (const TableSummary& table : summary.tables)
     text += TableLine(table, summary.bags, name_width);
   const bool several = summary.tables.size() > 1;
   if (several) text += TableLine(summary.all, summary.bags, name_width);
 
-  text += std::format("\nLRU cache{}, starting empty\n{:>11} {:>13} {:>9}\n",
-                      several ? " shared by all tables" : "", "of distinct", "rows", "hit rate");
+  text += StrFormat("\nLRU cache{}, starting empty\n{:>11} {:>13} {:>9}\n",
+                    several ? " shared by all tables" : "", "of distinct", "rows", "hit rate");
   for (const CachePoint& point : summary.all.lru) {
     constexpr int64_t kBarWidth = 40;
     const int64_t bar = point.hits * kBarWidth / std::max<int64_t>(summary.all.ids, 1);
-    text += std::format("{:>10}% {:>13} {:>8.1f}%{}\n", point.percent, Grouped(point.cache_rows),
-                        100 * Ratio(point.hits, summary.all.ids),
-                        bar == 0 ? "" : "  " + std::string(bar, '#'));
+    text += StrFormat("{:>10}% {:>13} {:>8.1f}%{}\n", point.percent, Grouped(point.cache_rows),
+                      100 * Ratio(point.hits, summary.all.ids),
+                      bar == 0 ? "" : "  " + std::string(bar, '#'));
   }
   return text;
 }

@@ -1,17 +1,17 @@
 #include "lib/gather/distributed/exchange.h"
 
 #include <ATen/ATen.h>
-#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include <algorithm>
 #include <exception>
 #include <numeric>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "lib/core/nvtx.h"
 #include "lib/gather/checks.h"
 #include "lib/gather/distributed/header.h"
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 namespace {
 
 // From this size on the root confirms that it has room, which costs one more round of headers.
@@ -153,4 +153,4 @@ Delivery Exchange(c10d::ProcessGroup& group, const GatherRoot& to, const Call& c
   return delivery;
 }
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -12,7 +12,7 @@
 #include "lib/gather/distributed.h"
 #include "lib/gather/distributed/message.h"
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 
 struct Call {
   std::string op;  // with the arguments that all processes must agree on
@@ -36,4 +36,4 @@ struct Delivery {
 Delivery Exchange(c10d::ProcessGroup& group, const GatherRoot& to, const Call& call,
                   c10::function_ref<Offer(at::Device)> pack);
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

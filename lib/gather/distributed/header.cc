@@ -2,7 +2,7 @@
 
 #include <functional>
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 
 std::string Shortened(std::string_view text, size_t limit) {
   std::string result(text.substr(0, limit));
@@ -42,4 +42,4 @@ std::string Objection(std::span<const Header> headers) {
   return {};
 }
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

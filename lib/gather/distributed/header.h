@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 
 // At most `limit` printable ASCII characters. Texts that differ still do when they are cut short.
 std::string Shortened(std::string_view text, size_t limit);
@@ -43,4 +43,4 @@ static_assert(sizeof(Header) == 512);
 // Why the processes, whose headers are in rank order, cannot go on. Empty if they can.
 std::string Objection(std::span<const Header> headers);
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -5,14 +5,16 @@
 
 #include <algorithm>
 
-namespace recperf::gather_internal {
+#include "lib/core/arithmetic.h"
+
+namespace recperf::internal {
 namespace {
 
 constexpr int64_t kWordBytes = sizeof(int64_t);
 // Far above any memory, and low enough for a sum over a million ranks not to overflow.
 constexpr int64_t kMaxMessageBytes = int64_t{1} << 42;
 
-int64_t Padded(int64_t bytes) { return (bytes + 63) / 64 * 64; }
+int64_t Padded(int64_t bytes) { return RoundUp(bytes, 64); }
 
 int64_t PaddedBytes(const TensorSpec& spec) {
   const size_t bytes =
@@ -89,4 +91,4 @@ std::vector<at::Tensor> ReadMessage(const at::Tensor& buffer, int64_t start, int
                    end);
 }
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

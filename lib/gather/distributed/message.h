@@ -10,9 +10,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "lib/gather/carve.h"
+#include "lib/copy/carve.h"
 
-namespace recperf::gather_internal {
+namespace recperf::internal {
 
 struct Message {
   at::Tensor bytes;  // undefined if there are no tensors
@@ -30,4 +30,4 @@ Message NewMessage(at::ArrayRef<TensorSpec> specs, at::Device device);
 std::vector<at::Tensor> ReadMessage(const at::Tensor& buffer, int64_t start, int64_t end,
                                     int64_t table_bytes);
 
-}  // namespace recperf::gather_internal
+}  // namespace recperf::internal

@@ -4,10 +4,11 @@
 #include <bit>
 #include <cstring>
 
-#include "lib/store/checksum.h"
-#include "lib/store/file.h"
+#include "lib/core/arithmetic.h"
+#include "lib/core/checksum.h"
+#include "lib/core/file.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
@@ -88,4 +89,4 @@ bool BlockLayout::IsSound(std::span<const std::byte> record, BlockId id, RowKey 
          Load<uint32_t>(&record[row_bytes_]) == RowChecksum(record.data(), id, key);
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

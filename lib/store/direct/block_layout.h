@@ -20,7 +20,7 @@
 
 #include "lib/store/row_store.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // Which block, of which segment.
 struct BlockId {
@@ -58,4 +58,4 @@ class BlockLayout {
   const int64_t block_bytes_;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -16,7 +16,7 @@
 #include "lib/store/direct/row_map.h"
 #include "lib/store/store_folder.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 // Bounds the time for which a large read holds up the writer, and a large write the reclaimer.
@@ -144,4 +144,4 @@ std::unique_ptr<RowStore> NewDirectStore(const StoreOptions& options, RowFormat 
   return std::make_unique<DirectStore>(options, format);
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

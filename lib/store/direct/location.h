@@ -3,7 +3,7 @@
 #include <compare>
 #include <cstdint>
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // Where a row is, in 46 bits. Exists only in memory. Locations sort by segment, then by offset.
 class Location {
@@ -38,4 +38,4 @@ class Location {
   uint64_t bits_ = 0;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

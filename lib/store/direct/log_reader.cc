@@ -4,18 +4,18 @@
 
 #include <algorithm>
 #include <cstring>
-#include <format>
 #include <utility>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 [[noreturn]] void FailChecksum(const Extent& extent) {
-  throw IoError(std::format("{} is damaged: the checksum of bytes {} to {} is wrong",
-                            extent.file->path().string(), extent.offset,
-                            extent.offset + extent.bytes));
+  throw IoError(StrFormat("{} is damaged: the checksum of bytes {} to {} is wrong",
+                          extent.file->path().string(), extent.offset,
+                          extent.offset + extent.bytes));
 }
 
 struct Wanted {
@@ -87,4 +87,4 @@ void LogReader::ReadRows(std::span<const RowKey> keys, std::span<const Location>
   reader_.Read(records, copy, counts);
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

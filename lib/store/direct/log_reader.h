@@ -12,7 +12,7 @@
 #include "lib/store/direct/block_layout.h"
 #include "lib/store/direct/row_map.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 class LogReader {
  public:
@@ -35,4 +35,4 @@ class LogReader {
   BatchReader& reader_;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 namespace fs = std::filesystem;
@@ -167,4 +167,4 @@ int64_t LogWriter::buffer_bytes() const {
   return std::min<int64_t>(opened_blocks_, buffer_.capacity()) * layout_.block_bytes();
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

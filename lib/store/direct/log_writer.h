@@ -16,7 +16,7 @@
 #include "lib/store/direct/row_map.h"
 #include "lib/store/direct/write_buffer.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 class LogWriter {
  public:
@@ -81,4 +81,4 @@ class LogWriter {
   std::atomic<int64_t> moved_rows_;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -6,7 +6,7 @@
 
 #include "lib/core/nvtx.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 // Files are kept within this many times the live rows' bytes. More would save copying.
@@ -149,4 +149,4 @@ void Reclaimer::MoveLiveRows(const SegmentRef& segment, int64_t begin, int64_t e
   writer_.Move(keys, rows, from);
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -21,7 +21,7 @@
 #include "lib/store/direct/log_writer.h"
 #include "lib/store/direct/row_map.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 class Reclaimer {
  public:
@@ -64,4 +64,4 @@ class Reclaimer {
   std::jthread thread_;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -1,13 +1,15 @@
 #include "lib/store/direct/row_index.h"
 
 #include <algorithm>
-#include <format>
+#include <cassert>
 #include <utility>
 
+#include "lib/core/arithmetic.h"
 #include "lib/core/error.h"
-#include "lib/store/file.h"
+#include "lib/core/file.h"
+#include "lib/core/text.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 uint64_t Hash(uint64_t table, int64_t id) {
@@ -24,6 +26,7 @@ int64_t RowIndex::Shard::Home(uint64_t hash) const {
 }
 
 RowIndex::Entry& RowIndex::Shard::Seek(const Probe& probe) const {
+  assert(capacity > 0);
   Entry* const all = entries();
   for (int64_t at = Home(probe.hash);; at = at + 1 == capacity ? 0 : at + 1) {
     if (all[at].table == 0 || (all[at].id == probe.id && all[at].table == probe.table)) {
@@ -37,7 +40,7 @@ void RowIndex::AddTables(std::span<const RowKey> keys) {
   for (const RowKey& key : keys) {
     if (std::exchange(last, key.table) == key.table || table_codes_.contains(key.table)) continue;
     if (std::ssize(table_codes_) == kMostTables) {
-      throw InputError(std::format("a direct store holds at most {} tables", kMostTables));
+      throw InputError(StrFormat("a direct store holds at most {} tables", kMostTables));
     }
     table_codes_.emplace(key.table, table_codes_.size() + 1);
   }
@@ -121,4 +124,4 @@ void RowIndex::Grow(Shard& shard) {
   bytes_ += bytes - old_bytes;
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

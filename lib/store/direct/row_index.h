@@ -16,7 +16,7 @@
 #include "lib/store/direct/location.h"
 #include "lib/store/row_store.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 class RowIndex {
  public:
@@ -77,4 +77,4 @@ class RowIndex {
   int64_t peak_bytes_ = 0;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

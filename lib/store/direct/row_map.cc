@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 // In a snapshot, for a row that was first written after it.
@@ -78,4 +78,4 @@ int64_t RowMap::index_bytes() const {
   return bytes;
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -13,7 +13,7 @@
 #include "lib/store/direct/segment.h"
 #include "lib/store/row_store.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // Segments by slot. Holding one keeps its file and its slot as they are.
 using Pins = std::vector<SegmentRef>;
@@ -72,4 +72,4 @@ class RowMap {
   std::vector<Snapshot*> snapshots_;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

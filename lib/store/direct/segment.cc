@@ -1,15 +1,15 @@
 #include "lib/store/direct/segment.h"
 
 #include <algorithm>
-#include <format>
 #include <string>
 #include <utility>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "lib/store/direct/location.h"
 #include "lib/store/own_files.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 namespace fs = std::filesystem;
@@ -35,7 +35,7 @@ Segment::Segment(const fs::path& folder, int64_t number, int flags)
     : file(SegmentPath(folder, number), flags), number(number) {}
 
 fs::path SegmentPath(const fs::path& folder, int64_t number) {
-  return folder / std::format("{:08}.rows", number);
+  return folder / StrFormat("{:08}.rows", number);
 }
 
 std::vector<int64_t> SegmentNumbers(const fs::path& folder) {
@@ -95,4 +95,4 @@ std::vector<SegmentRef> SegmentSet::TakeUnused() {
   return unused;
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

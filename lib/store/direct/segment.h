@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
-#include "lib/store/file.h"
+#include "lib/core/file.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 // A file is not deleted or written over while anyone but the SegmentSet holds its Segment.
 struct Segment {
@@ -59,4 +59,4 @@ class SegmentSet {
   std::vector<SegmentRef> slots_{nullptr};  // slot 0 stands for no segment
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

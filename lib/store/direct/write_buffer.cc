@@ -1,11 +1,12 @@
 #include "lib/store/direct/write_buffer.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "lib/core/nvtx.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 namespace {
 
 constexpr int64_t kBytesPerWrite = 4 << 20;
@@ -27,6 +28,7 @@ void WriteBuffer::Submit(Destination destination) {
 
 void WriteBuffer::AwaitWritten(int64_t count) {
   std::unique_lock lock(mutex_);
+  assert(count <= written_ + std::ssize(queue_));
   if (count > std::max(awaited_, written_)) {
     awaited_ = count;
     work_.notify_one();
@@ -83,4 +85,4 @@ void WriteBuffer::Work(const std::stop_token& stop) {
   }
 }
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

@@ -17,7 +17,7 @@
 #include "lib/core/huge_pages.h"
 #include "lib/store/direct/segment.h"
 
-namespace recperf::store {
+namespace recperf::internal {
 
 class WriteBuffer {
  public:
@@ -63,4 +63,4 @@ class WriteBuffer {
   std::jthread thread_;
 };
 
-}  // namespace recperf::store
+}  // namespace recperf::internal

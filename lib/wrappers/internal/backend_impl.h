@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "lib/wrappers/backend_tensor.h"
-#include "lib/wrappers/internal/wrapper_key.h"
+#include "lib/wrappers/wrapper_key.h"
 
 namespace recperf::internal {
 

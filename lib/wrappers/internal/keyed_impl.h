@@ -4,8 +4,8 @@
 
 #include <atomic>
 
-#include "lib/wrappers/internal/wrapper_key.h"
 #include "lib/wrappers/key_layout.h"
+#include "lib/wrappers/wrapper_key.h"
 
 namespace recperf::internal {
 

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
+#include "lib/copy/carve.h"
+#include "lib/copy/copy_plan.h"
 #include "lib/core/nvtx.h"
-#include "lib/gather/carve.h"
-#include "lib/gather/copy_plan.h"
 
 namespace recperf::internal {
 namespace {

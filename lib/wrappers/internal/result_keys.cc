@@ -163,9 +163,18 @@ std::optional<int64_t> NewKeyDim(const BoxedCall& call, const KeyedImpl& self) {
       const at::DimVector dims = DimsArgument(call, self.dim());
       return std::ranges::find(dims, key_dim) - dims.begin();
     }
-    default:
-      return std::nullopt;
+    case OpKind::kOther:
+    case OpKind::kRefused:
+    case OpKind::kPointwise:
+    case OpKind::kForeach:
+    case OpKind::kPaired:
+    case OpKind::kCat:
+    case OpKind::kEqual:
+    case OpKind::kMetadata:
+    case OpKind::kCanSetData:
+      break;
   }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -193,7 +202,21 @@ std::optional<ResultKeys> KeysOfResult(const BoxedCall& call) {
       return std::nullopt;
     case OpKind::kCat:
       return Cat(call);
-    default:
+    case OpKind::kRefused:
+    case OpKind::kForeach:
+    case OpKind::kLike:
+    case OpKind::kConvert:
+    case OpKind::kReshape:
+    case OpKind::kAlongDims:
+    case OpKind::kReduce:
+    case OpKind::kSqueeze:
+    case OpKind::kUnsqueeze:
+    case OpKind::kTranspose:
+    case OpKind::kReverse:
+    case OpKind::kPermute:
+    case OpKind::kEqual:
+    case OpKind::kMetadata:
+    case OpKind::kCanSetData:
       break;
   }
   const c10::IValue& first = call.args()[0];

@@ -8,9 +8,9 @@
 #include <bit>
 #include <cstring>
 
+#include "lib/copy/carve.h"
+#include "lib/copy/copy_plan.h"
 #include "lib/core/nvtx.h"
-#include "lib/gather/carve.h"
-#include "lib/gather/copy_plan.h"
 
 namespace recperf::internal {
 namespace {

@@ -3,11 +3,10 @@
 #include <c10/util/Exception.h>
 
 #include <algorithm>
-#include <format>
 #include <numeric>
 
-#include "lib/wrappers/internal/boxes.h"
-#include "lib/wrappers/internal/text.h"
+#include "lib/core/text.h"
+#include "lib/wrappers/boxes.h"
 
 namespace recperf::internal {
 
@@ -47,7 +46,7 @@ std::string ShardLayout::ToString(const ShardLayout& other) const {
   for (size_t i = 0; i < std::min(shown.size(), kShown); ++i) {
     out += (i == 0 ? "" : ", ") + Describe(shown[i]);
   }
-  return out + (shown.size() > kShown ? std::format(", ({} more)}}", shown.size() - kShown) : "}");
+  return out + (shown.size() > kShown ? StrFormat(", ({} more)}}", shown.size() - kShown) : "}");
 }
 
 }  // namespace recperf::internal

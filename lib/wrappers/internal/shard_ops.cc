@@ -197,7 +197,19 @@ void RunShardsOp(const BoxedCall& call) {
       TORCH_CHECK(is_shards(args[0]) && is_shards(args[1]), call.name(), ": ", KindOf(wrapper),
                   " cannot be compared with a plain tensor; use shards()");
       return call.Return(Equal(*AsShards(args[0].toTensor()), *AsShards(args[1].toTensor())));
-    default:
+    case OpKind::kOther:
+    case OpKind::kRefused:
+    case OpKind::kForeach:
+    case OpKind::kPaired:
+    case OpKind::kAlongDims:
+    case OpKind::kReduce:
+    case OpKind::kSqueeze:
+    case OpKind::kUnsqueeze:
+    case OpKind::kTranspose:
+    case OpKind::kReverse:
+    case OpKind::kPermute:
+    case OpKind::kCat:
+    case OpKind::kCanSetData:
       break;
   }
   TORCH_CHECK_NOT_IMPLEMENTED(false, call.name(), " is not supported on ", KindOf(wrapper),

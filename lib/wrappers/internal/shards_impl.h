@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lib/wrappers/internal/shard_layout.h"
-#include "lib/wrappers/internal/wrapper_key.h"
+#include "lib/wrappers/wrapper_key.h"
 
 namespace recperf::internal {
 

@@ -30,7 +30,7 @@ for line in '"user_real_time": 4' '"user_skipped": 5' '"user_speedup": 6' '"spee
   expect 0 '^1$' grep -c "$line" "$TEST_TMPDIR/clash.json"
 done
 
-# Ctrl-C keeps the finished rows, replaces no file, and never passes the gate.
+# Ctrl-C keeps the finished benchmarks, replaces no file, and never passes the gate.
 interrupted=(env --default-signal=INT INTERRUPT=1 "$odd" --iters=2 '--benchmark_filter=fine|clashing|interrupted')
 expect 0 clashing "$odd" --iters=2 '--benchmark_filter=fine|clashing' --benchmark_out=whole.json
 whole=$(<"$TEST_TMPDIR/whole.json")
@@ -44,7 +44,7 @@ for file in first.json whole.partial.json; do
 done
 rm "$TEST_TMPDIR"/whole.partial*.json
 
-expect 2 'no row matches' "$odd" --benchmark_filter=nothing
+expect 2 'no benchmark matches' "$odd" --benchmark_filter=nothing
 expect 2 'no regular expression' "$odd" '--benchmark_filter=('
 expect 2 'unknown argument' "$odd" --thread=2
 expect 2 'benchmark_typo' "$odd" --benchmark_typo=1
@@ -107,5 +107,5 @@ code=0
 wait $! || code=$?
 ((code == 130)) || fail "an interrupted run exited with $code"
 [[ -z $(ls -A "$ssd") ]] || fail "an interrupted run left files: $(ls -A "$ssd")"
-! compgen -G "$TEST_TMPDIR/*.partial*" || fail "a run with no finished row left results"
+! compgen -G "$TEST_TMPDIR/*.partial*" || fail "a run with no finished benchmark left results"
 expect 0 'rank:3' cat "$TEST_TMPDIR/gather.json"

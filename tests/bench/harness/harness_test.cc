@@ -11,11 +11,11 @@
 #include "bench/harness/machine.h"
 #include "bench/harness/memory_ceilings.h"
 #include "bench/harness/pairing.h"
-#include "bench/harness/scratch.h"
 #include "bench/harness/setting_text.h"
 #include "bench/harness/table.h"
 #include "bench/harness/trial.h"
 #include "bench/harness/usage.h"
+#include "lib/support/scratch_folder.h"
 #include "tests/support/temp_folder.h"
 
 namespace recperf::bench {

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Runs every tbe and ssd_tbe row as a user would, on small shapes. Each row checks its own results.
+# Runs every tbe and ssd_tbe benchmark as a user would, on small shapes. Each checks its own results.
 set -euo pipefail
 # shellcheck source=tests/support/expect.sh
 source tests/support/expect.sh
 
 ssd=$TEST_TMPDIR/ssd
 bench=("$PWD/bench/ssd_tbe" --ssd-dir "$ssd" --iters=1)
-pt=$PWD/tests/bench/workload/traces/zip.pt
+pt=$PWD/tests/bench/input/traces/zip.pt
 cd "$TEST_TMPDIR"
 
 has() {
@@ -16,7 +16,7 @@ has() {
 
 expect 0 'SCALED DOWN' "${bench[@]}" --preset=full --scale=0.004 --benchmark_filter=-^store/ \
   --benchmark_out=full.json
-! grep -q '"skipped": true' full.json || fail "rows were skipped: $(grep skip_message full.json)"
+! grep -q '"skipped": true' full.json || fail "benchmarks were skipped: $(grep skip_message full.json)"
 for path in cache_hit host_tier_hit ssd_read first_touch dirty_eviction flush checkpoint \
   backend_read backend_write lazy_init bulk_init; do
   has full.json "ssd_tbe/path/$path/store:rocksdb/scale:0.004/" "ssd_tbe/path/$path/store:direct/"
@@ -26,11 +26,11 @@ has full.json tbe/lookup/by_dtype/dtype:bfloat16 tbe/train/by_optimizer/optimize
   'by_cache/.*/share:0.2' 'by_depth/.*/depth:4' 'by_dim/.*/dim:16' 'by_skew/.*/zipf:1.3' \
   '"memory_bytes_per_row"' '"step_p99_seconds"' '"peak_memory_bytes"' '"stage_wait_for_rows_seconds"' \
   '"speedup_over_defaults"' 'shards by trial, LRU against our frequency policy' \
-  '"direct_io": "o' '"io_uring": "o' '"scale": "0.004"'
+  '"uses_disk": 1' '"direct_io": "o' '"io_uring": "o' '"scale": "0.004"'
 expect 1 'step/cold/store:direct/offload:on +skipped: .*(GPU|CUDA)' "${bench[@]}" --device=cuda:99
 
 # FBGEMM's flags.
-small=("${bench[@]}" --num-tables 3 --num-embeddings 1e3 --embedding-dim 12 --batch-size 8 --bag-size 3)
+small=("${bench[@]}" --num-tables 3 --num-embeddings 1k --embedding-dim 12 --batch-size 8 --bag-size 3)
 expect 0 'train/custom .*[0-9]x' "${small[@]}" --store=direct --mixed --weighted --pooling mean --reuse 0.5 \
   --weights-precision fp16 --stoc --optimizer adam --warmup-runs 6 --host-tier-share 0.1
 expect 0 'offload:off/cache:0.5 ' "${small[@]}" --store=rocksdb --pooling none --num-shards 2 \
@@ -50,7 +50,7 @@ for ((i = 0; i < 400; i++)); do
   ((i > 0)) || echo user,item
   echo "$((i % 50)),$((i * i % 211))"
 done >log.csv
-model=("${bench[@]}" --model model.csv --cache-share '0.01,0.1')
+model=("${bench[@]}" --model model.csv --cache-share '1%,0.1')
 # A float16 row of 8 has 16 bytes of weights and 64 of state.
 expect 0 '^rocksdb +off +1% .* 128 GB .* 160 GB$' "${model[@]}" --dry-run
 [[ -z $(ls -A "$ssd") ]] || fail "finished runs left files: $(ls -A "$ssd")"

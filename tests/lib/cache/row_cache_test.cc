@@ -12,7 +12,7 @@
 
 #include "lib/core/error.h"
 
-namespace recperf {
+namespace recperf::internal {
 namespace {
 
 using testing::ElementsAre;
@@ -158,4 +158,4 @@ TEST(RowCache, AFailedWriteBackReachesTheCallerAndStays) {
 }
 
 }  // namespace
-}  // namespace recperf
+}  // namespace recperf::internal

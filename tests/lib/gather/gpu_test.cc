@@ -9,10 +9,10 @@
 #include <chrono>
 #include <thread>
 
-#include "lib/core/cuda_stream.h"
-#include "lib/core/runtime_info.h"
+#include "lib/copy/transfer.h"
 #include "lib/gather/gather.h"
-#include "lib/gather/transfer.h"
+#include "lib/launch/cuda_stream.h"
+#include "lib/launch/runtime_info.h"
 #include "tests/lib/gather/tensors.h"
 
 namespace recperf::test {

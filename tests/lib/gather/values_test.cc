@@ -8,9 +8,9 @@
 
 #include <array>
 
-#include "lib/core/runtime_info.h"
 #include "lib/gather/gather.h"
 #include "lib/gather/gather_plan.h"
+#include "lib/launch/runtime_info.h"
 #include "tests/lib/gather/tensors.h"
 
 namespace recperf::test {

@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #include <array>
-#include <format>
 #include <mutex>
 #include <set>
 #include <utility>
+
+#include "lib/core/text.h"
 
 namespace recperf {
 namespace {
@@ -45,7 +46,7 @@ int Push(const std::string* domain, const nvtxEventAttributes_t* event) {
     text = *reinterpret_cast<const std::string*>(event->message.registered);
   }
   if (event->payloadType == NVTX_PAYLOAD_TYPE_INT64) {
-    text += std::format("={}", event->payload.llValue);
+    text += StrFormat("={}", event->payload.llValue);
   }
   open_ranges.push_back(open_ranges.empty() ? text : open_ranges.back() + " > " + text);
   return static_cast<int>(open_ranges.size()) - 1;
@@ -67,9 +68,9 @@ void NameThread(uint32_t thread, const char* name) {
   pthread_getname_np(pthread_self(), system_name.data(), system_name.size());
   const bool agrees = std::cmp_equal(thread, gettid()) &&
                       std::string_view(name).substr(0, 15) == system_name.data();
-  thread_prefix = std::format("{}: ", name);
+  thread_prefix = StrFormat("{}: ", name);
   const std::scoped_lock lock(Shared().mutex);
-  Shared().thread_names.push_back(std::format("{}{}", agrees ? "" : "?", name));
+  Shared().thread_names.push_back(StrFormat("{}{}", agrees ? "" : "?", name));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "lib/wrappers/checkpoint.h"
+#include "lib/checkpoint/checkpoint.h"
 #include "lib/wrappers/keyed_jagged_tensor.h"
 #include "lib/wrappers/keyed_tensor.h"
 #include "lib/wrappers/local_shards_wrapper.h"

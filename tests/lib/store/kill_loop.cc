@@ -11,13 +11,13 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <format>
 #include <iostream>
 #include <random>
 #include <stdexcept>
 #include <thread>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 
 namespace recperf::test {
 namespace {
@@ -55,8 +55,8 @@ void Live(const Opener& open, Progress& progress, bool check_only) {
   run(kOpening, [&] { work = open(); });
   run(kChecking, [&] { number = work->Check(); });
   if (number != progress.completed && number != progress.begun) {
-    throw std::runtime_error(std::format("opened checkpoint {}; {} was completed and {} begun",
-                                         number, progress.completed.load(), progress.begun.load()));
+    throw std::runtime_error(StrFormat("opened checkpoint {}; {} was completed and {} begun",
+                                       number, progress.completed.load(), progress.begun.load()));
   }
   if (number != progress.completed) ++progress.resumed_in_progress;
   progress.completed = number;
@@ -128,7 +128,7 @@ void KillAtRandomMoments(int64_t kills, const Opener& open) {
   }
   EXPECT_EQ(Outcome(Start([&] { Live(open, progress, /*check_only=*/true); })), 0);
   EXPECT_GT(progress.completed, 0);
-  std::cout << std::format(
+  std::cout << StrFormat(
       "{} kills: {} opening, {} checking, {} working, {} in a checkpoint, of which {} had become "
       "durable; {} checkpoints in all\n",
       kills, killed_in[kOpening], killed_in[kChecking], killed_in[kWorking],

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <format>
 #include <stdexcept>
+
+#include "lib/core/text.h"
 
 namespace recperf::test {
 namespace {
@@ -49,7 +50,7 @@ Values Get(RowStore& store, const std::vector<RowKey>& keys, const RowStore::Sna
       Fill(expected, found[keys[i]]);
     }
     if (std::memcmp(rows[i], expected.data(), width) != 0) {
-      throw std::logic_error(std::format("table {}, id {} is garbled", keys[i].table, keys[i].id));
+      throw std::logic_error(StrFormat("table {}, id {} is garbled", keys[i].table, keys[i].id));
     }
   }
   return found;

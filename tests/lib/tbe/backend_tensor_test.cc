@@ -6,9 +6,9 @@
 
 #include <future>
 
+#include "lib/checkpoint/checkpoint.h"
 #include "lib/tbe/dense_tbe.h"
 #include "lib/tbe/ssd_tbe.h"
-#include "lib/wrappers/checkpoint.h"
 #include "tests/lib/tbe/checks.h"
 #include "tests/support/temp_folder.h"
 

@@ -5,7 +5,7 @@
 #include <c10/core/StreamGuard.h>
 #include <gtest/gtest.h>
 
-#include "lib/core/cuda_stream.h"
+#include "lib/launch/cuda_stream.h"
 #include "lib/tbe/dense_tbe.h"
 #include "tests/lib/tbe/checks.h"
 #include "tests/support/temp_folder.h"

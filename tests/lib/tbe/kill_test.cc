@@ -3,11 +3,11 @@
 #include <ATen/ATen.h>
 #include <gtest/gtest.h>
 
-#include <format>
 #include <memory>
 #include <stdexcept>
 #include <tuple>
 
+#include "lib/core/text.h"
 #include "lib/tbe/dense_tbe.h"
 #include "lib/tbe/ssd_tbe.h"
 #include "tests/lib/store/kill_loop.h"
@@ -51,7 +51,7 @@ class Training : public KilledWork {
       if (tbe_.steps() != dense.steps() ||
           !tbe_.Weights(table, all).equal(dense.Weights(table, all)) ||
           !tbe_.OptimizerState(table, all).equal(dense.OptimizerState(table, all))) {
-        throw std::runtime_error(std::format("table {} is not as at step {}", table, tbe_.steps()));
+        throw std::runtime_error(StrFormat("table {} is not as at step {}", table, tbe_.steps()));
       }
     }
     return checkpoint;
@@ -78,16 +78,14 @@ TEST_P(SsdTbeKillTest, ResumesAtAWholeCheckpoint) {
   KillAtRandomMoments(10, [&] { return std::make_unique<Training>(ssd); });
 }
 
-INSTANTIATE_TEST_SUITE_P(Stores, SsdTbeKillTest,
-                         testing::Combine(testing::Values(StoreKind::kRocksDb, StoreKind::kDirect),
-                                          testing::Bool()),
-                         [](const auto& test) {
-                           return std::format("{}Offload{}",
-                                              std::get<StoreKind>(test.param) == StoreKind::kDirect
-                                                  ? "Direct"
-                                                  : "RocksDb",
-                                              std::get<bool>(test.param) ? "On" : "Off");
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    Stores, SsdTbeKillTest,
+    testing::Combine(testing::Values(StoreKind::kRocksDb, StoreKind::kDirect), testing::Bool()),
+    [](const auto& test) {
+      return StrFormat("{}Offload{}",
+                       std::get<StoreKind>(test.param) == StoreKind::kDirect ? "Direct" : "RocksDb",
+                       std::get<bool>(test.param) ? "On" : "Off");
+    });
 
 }  // namespace
 }  // namespace recperf::test

@@ -3,9 +3,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
-#include <format>
-
-#include "lib/wrappers/internal/wrapper_key.h"
+#include "lib/core/text.h"
+#include "lib/wrappers/wrapper_key.h"
 #include "tests/lib/wrappers/test_util.h"
 
 namespace recperf::test {
@@ -142,7 +141,7 @@ TEST_F(OpRulesTest, DifferentLayoutsAreAnErrorThatNamesBoth) {
 TEST_F(OpRulesTest, ALongLayoutIsShownWhereItDiffers) {
   std::vector<std::string> keys;
   keys.reserve(1000);
-  for (int i = 0; i < 1000; ++i) keys.push_back(std::format("k{}", i));
+  for (int i = 0; i < 1000; ++i) keys.push_back(StrFormat("k{}", i));
   const KeyedTensor a(keys, Ints(1000, 1), at::ones({1, 1000}));
   keys[700] = "odd";
   const KeyedTensor b(keys, Ints(1000, 1), at::ones({1, 1000}));

@@ -3,10 +3,10 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include <format>
 #include <functional>
 #include <set>
 
+#include "lib/core/text.h"
 #include "tests/lib/wrappers/test_util.h"
 
 namespace recperf::test {
@@ -133,7 +133,7 @@ void Sweep(const Setting& setting,
       return x;
     });
     if (!has_tensor || !plain.error.empty()) continue;
-    SCOPED_TRACE(std::format("{} with number {}", c10::toString(name), setting.number));
+    SCOPED_TRACE(StrFormat("{} with number {}", c10::toString(name), setting.number));
     check(*op, plain);
   }
 }

@@ -2,8 +2,7 @@
 
 #include <torch/csrc/autograd/autograd.h>
 
-#include <format>
-
+#include "lib/core/text.h"
 #include "tests/lib/wrappers/test_util.h"
 
 namespace recperf::test {
@@ -67,7 +66,7 @@ RC_GTEST_PROP(RegroupProperty, MatchesNarrowAndCatWithGradients, ()) {
     std::vector<std::string> keys(Pick(1, 4));
     Ints lengths;
     for (std::string& key : keys) {
-      key = std::format("{}.{}", i, lengths.size());
+      key = StrFormat("{}.{}", i, lengths.size());
       lengths.push_back(Pick(0, 5));
     }
     size[key_dim] = c10::sum_integers(lengths);

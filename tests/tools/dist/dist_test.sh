@@ -49,13 +49,25 @@ printf 'user,item\n1,2\n' >log.csv
 expect 0 '"unique_ids"' with '' trace log.csv --json
 with '' report run.json -o report.html
 expect 0 many_small cat report.html
-expect 0 'BASE' with '' compare --help
-expect 0 '^PASS: 1 ' run ab --budget 200 --threshold 100000 --benchmark_filter=merge/many_small \
+expect 0 '^PASS: 1 ' run ab --budget 100000 --threshold 100000 --benchmark_filter=merge/many_small \
   "$home"/bin/recperf-{suite,all_to_one}
 expect 0 '^wrappers/keyed/add$' run profile --benchmark_list_tests
-expect 2 'no row matches' run profile --binary "$home/bin/recperf-all_to_one" --benchmark_filter=keyed/
+expect 2 'no benchmark matches' run profile --binary "$home/bin/recperf-all_to_one" --benchmark_filter=keyed/
 
 # A missing or different libtorch.
+for launcher in "$home"/bin/recperf-*; do
+  name=${launcher##*/recperf-}
+  [[ $name != *_test ]] || continue
+  expect 0 '^Example:' with '' "$name" --help
+  expect 0 '^recperf [0-9]+\.[0-9]+\.[0-9]+$' with '' "$name" --version
+done
+help=$(with '' suite -h)
+[[ $help == "$(LD_LIBRARY_PATH=$TORCH/lib exec -a recperf-suite "$home/libexec/suite" --help)" ]] ||
+  fail "the stored help is not the program's"
+expect 1 '^0$' grep -cE '\[-1\]|\{false\}|//' <<<"$help"
+for word in --no-stoc --ssd-prefix --requests_data_file '\[50M\]' bag_size; do
+  expect 0 "$word" cat <<<"$help"
+done
 expect 2 'LIBTORCH_ROOT is not set' with '' suite
 expect 2 "pip install torch==$RECPERF_TORCH_VERSION" with /nowhere suite
 mkdir -p other/lib other/include/torch/headeronly
@@ -76,10 +88,10 @@ for line in '^REHEARSAL' '^gather_gpu_test +ok.* 0 passed, [1-9][0-9]* skipped' 
   expect 0 "$line" cat rehearsal/summary.txt
 done
 expect 2 'not a new or empty folder' run gpu-check --out rehearsal
-expect 2 'no row matches' run gpu-check --benchmark_filter=nothing
+expect 2 'no benchmark matches' run gpu-check --benchmark_filter=nothing
 expect 0 '^gpu-between-gpus +ok' run gpu-check --benchmark_filter=gpus:2/rank:1 --out between
 expect 0 '^gpu-ssd_tbe +ok' run gpu-check --benchmark_filter=flush/store:direct/scale:0.25 --out scaled
-expect 2 'no row matches.*scale:0.25' run gpu-check --benchmark_filter=flush/store:direct/manual --out none
+expect 2 'no benchmark matches.*scale:0.25' run gpu-check --benchmark_filter=flush/store:direct/manual --out none
 mock nvidia-smi 'echo "Failed to initialize NVML: Driver/library version mismatch"; exit 18'
 expect 1 'a GPU that cannot be used' run "${check[@]}" --out mismatch
 mock nvidia-smi 'echo "Some GPU, 535.104.05"'
@@ -90,10 +102,17 @@ expect 1 '^gather_gpu_test +FAILED' run gpu-check --benchmark_filter=keyed/add/ 
 expect 0 keyed/add cat broken/cpu.json
 
 # The public headers need nothing but each other and libtorch's. Preprocessing shows that.
-find "$home/include/recperf" -name '*.h' -printf '#include "%P"\n' >all.cc
-needed=$("$PREFIX/bin/x86_64-conda-linux-gnu-g++" -std=c++20 -MM -I"$home/include/recperf" \
-  -isystem "$TORCH/include" -isystem "$TORCH/include/torch/csrc/api/include" all.cc)
+included() {
+  "$PREFIX/bin/x86_64-conda-linux-gnu-g++" -std=c++20 -MM -I"$1" -isystem "$TORCH/include" \
+    -isystem "$TORCH/include/torch/csrc/api/include" all.cc
+}
+find "$home/include/recperf" -maxdepth 1 -name '*.h' -printf '#include <recperf/%P>\n' >all.cc
+needed=$(included "$home/include")
 expect 0 'lib/tbe/ssd_tbe.h' cat <<<"$needed"
+[[ $(grep -oE 'kernels/[^ ]*' <<<"$needed" | sort -u) == kernels/tbe_kinds.h ]] ||
+  fail "a public header includes more of the kernels than their enumerations: $needed"
+sed 's/.*/#include "&"/' "$TEST_SRCDIR/$TEST_WORKSPACE/tests/tools/dist/released_headers.txt" >all.cc
+expect 0 'lib/checkpoint/checkpoint.h' included "$home/include/recperf"
 if grep -rhE '^#include <' "$home/include" | grep -E '<(format>|[^>]*[./])' |
   grep -vE '<(ATen|c10|torch)/'; then
   fail "a public header includes these, which GCC 12 or a user's machine may lack"

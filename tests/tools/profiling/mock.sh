@@ -20,7 +20,7 @@ benchmark() {
       odd/skips) echo "skipped $row: no GPU" ;;
       odd/fails) echo "FAILED $row: wrong sum" && exit 1 ;;
       odd/crashes) echo "out of memory" >&2 && exit 139 ;;
-      odd/hangs) echo $$ >"$MOCK/pid" && kill -TERM "$(<"$MOCK/tool")" && exec sleep 100 ;;
+      odd/hangs) echo $$ >"$MOCK/pid" && kill -TERM "$(<"$MOCK/tool")" && exec sleep infinity ;;
       *) echo "captured $row" ;;
     esac
   done

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "tests/tools/comparison/run_program.h"
+#include "tests/support/run_program.h"
 
 namespace recperf {
 namespace {
@@ -116,7 +116,7 @@ TEST_F(Profile, GoesOnPastBadRows) {
 
 TEST_F(Profile, RefusesBadUsageBeforeRunningNsys) {
   for (const auto& [flag, mention] : {std::pair{"--bad", "unknown argument '--bad'"},
-                                      {"--benchmark_filter=nothing", "lists no rows"},
+                                      {"--benchmark_filter=nothing", "lists no benchmarks"},
                                       {"--benchmark_out=r.json", "drop --benchmark_out"},
                                       {"--capture=1", "--seconds"},
                                       {"--seconds=0", "--seconds"},

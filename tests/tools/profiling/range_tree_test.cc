@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <sstream>
 
-#include "tools/profiling/range_table.h"
-
 namespace recperf::profiling {
 namespace {
 

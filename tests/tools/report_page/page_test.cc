@@ -3,13 +3,12 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <format>
 #include <fstream>
 #include <set>
 
 #include "lib/core/error.h"
+#include "lib/core/text.h"
 #include "tools/report_page/history.h"
-#include "tools/report_page/output_file.h"
 
 namespace recperf::report {
 namespace {
@@ -34,8 +33,8 @@ ResultFile File(std::vector<Row> rows, const std::string& path = "a.json") {
 }
 
 ResultFile Commit(int number, double ns, const std::string& cpu, const std::string& libtorch) {
-  ResultFile file = File({Measured("row", ns)}, std::format("{}.json", 99 - number));
-  file.context = {{"commit", std::format("c{:06}", number)},
+  ResultFile file = File({Measured("row", ns)}, StrFormat("{}.json", 99 - number));
+  file.context = {{"commit", StrFormat("c{:06}", number)},
                   {"commit_time", std::to_string(995 + number)},
                   {"cpu_model", cpu},
                   {"libtorch_version", libtorch}};
@@ -231,7 +230,7 @@ TEST(Page, DrawsWhateverTheNumbersAre) {
                  {{"speedup", counter}, {"of_ceiling", counter}, {"stage_a_seconds", counter}}),
              Measured("r/1", counter), Measured("r/1e99", 1)});
       };
-      SCOPED_TRACE(std::format("{} {}", first, second));
+      SCOPED_TRACE(StrFormat("{} {}", first, second));
       ExpectWellFormed(RenderPage({.inputs = {{file(second, first)}, {file(first, second)}},
                                    .history = {file(first, second)}})
                            .html);
@@ -241,10 +240,10 @@ TEST(Page, DrawsWhateverTheNumbersAre) {
 
 TEST(Page, SaysWhenItLeavesRowsOut) {
   std::vector<Row> rows(6000);
-  for (int i = 0; i < 6000; ++i) rows[i] = Measured(std::format("r{}/{}", i / 2, i), 1);
+  for (int i = 0; i < 6000; ++i) rows[i] = Measured(StrFormat("r{}/{}", i / 2, i), 1);
   rows.push_back({.name = "last", .status = RowStatus::kFailed, .message = "still shown"});
   const std::string html = Render({{File(rows)}});
-  for (const char* part : {"5000 of 6001 rows", "300 of 3000 plots", "still shown"}) {
+  for (const char* part : {"5000 of 6001 benchmarks", "300 of 3000 plots", "still shown"}) {
     EXPECT_EQ(Count(html, part), 1) << part;
   }
 }

@@ -45,7 +45,7 @@ each ^a/big/ of_ceiling 0.9
 mean ^peers/[^/]+ speedup 1.2
 each . speedup 0.9
 EOF
-cat >docs/results.md <<'EOF'
+cat >results/README.md <<'EOF'
 Prose  before.
 <!-- table: runs old -->
 | stale |
@@ -63,9 +63,9 @@ EOF
 
 expect 2 usage tools/measure.sh ../up
 expect 2 usage tools/measure.sh box other
-expect 0 'Wrote docs/results.md' tools/measure.sh box
-! grep -r secret results docs || fail "a host name or folder was kept"
-diff - docs/results.md <<'EOF'
+expect 0 'Wrote results/README.md' tools/measure.sh box
+! grep -r secret results || fail "a host name or folder was kept"
+diff - results/README.md <<'EOF'
 Prose  before.
 <!-- table: runs box -->
 | File | Command | Machine |
@@ -74,22 +74,22 @@ Prose  before.
 | `peers.json` | `tools/bazel run //bench/peers` | Chip &lt;9&gt;, 2 CPUs |
 <!-- end -->
 <!-- table: rows ^a/big hit_rate -->
-| Row | Time | Speedup | 95% interval | Of ceiling | `hit_rate` | Target |
+| Benchmark | Time | Speedup | 95% interval | Of ceiling | `hit_rate` | Target |
 |---|--:|--:|--:|--:|--:|---|
 | `a/big` | 1.50 µs | 1.50 | 1.40 to 1.70 | 0.50 | 0.25 | speedup ≥ 1.5; ceiling ≥ 0.9, **missed** |
 <!-- end -->
 <!-- table: rows ^a/big -->
-No such rows were measured.
+No such benchmarks were measured.
 <!-- end -->
 <!-- table: means sweep|^peers/ -->
-| Group | Rows | Mean speedup | With more threads | Lowest | Lowest at | Target |
+| Group | Benchmarks | Mean speedup | With more threads | Lowest | Lowest at | Target |
 |---|--:|--:|--:|--:|---|---|
 | `a/sweep` | 2 | 3.00 |  | 1.00 | `n:1` | lowest ≥ 0.9 |
 | `peers/f` | 2 | 0.50 | 8.00 | 0.50 | `n:1/threads:1` | mean ≥ 1.2, **missed**; lowest ≥ 0.9, **missed** |
 | `peers/g` | 1 | 9.00 (**peer without its vector kernels**) |  | 9.00 | `n:1` | mean ≥ 1.2; lowest ≥ 0.9 |
 <!-- end -->
 <!-- table: rest -->
-| Row | Time | Speedup | Target | Not measured |
+| Benchmark | Time | Speedup | Target | Not measured |
 |---|--:|--:|---|---|
 | `a/sweep/n:3` |  |  |  | **failed**: cannot open store: &lt;b&gt;\| |
 | new/x\|y | 1.50 µs | 7.00 | speedup ≥ 0.9 |  |
@@ -105,8 +105,8 @@ expect 1 'full.json is unchanged' tools/measure.sh box full //interrupted
 cmp before.json results/box/full.json
 expect 0 Wrote tools/measure.sh box log //bench:suite --trace /secret/ids.csv --ssd-dir=/secret/ssd/ \
   --benchmark_filter=^a/b 'two "words"'
-expect 0 "trace ids.csv --ssd-dir=ssd --benchmark_filter=\^a/b 'two \"words\"'" cat docs/results.md
-expect 0 'a/big. in .log.json' cat docs/results.md
+expect 0 "trace ids.csv --ssd-dir=ssd --benchmark_filter=\^a/b 'two \"words\"'" cat results/README.md
+expect 0 'a/big. in .log.json' cat results/README.md
 
 cat >tools/python <<'EOF'
 #!/bin/sh
@@ -114,14 +114,14 @@ cp peers.json "${2#*=}"
 EOF
 chmod +x tools/python
 expect 0 Wrote tools/measure.sh box script bench/script.py
-expect 0 'script.json. \| .tools/python bench/script.py. \|' cat docs/results.md
+expect 0 'script.json. \| .tools/python bench/script.py. \|' cat results/README.md
 
-cp docs/results.md good.md
+cp results/README.md good.md
 # broken CODE PATTERN EDIT [FLAG]: what the tool says of the edited page, which it leaves alone.
 broken() {
-  sed "$3" good.md | tee edited.md >docs/results.md
+  sed "$3" good.md | tee edited.md >results/README.md
   expect "$1" "$2" "$TOOL" "${@:4}"
-  cmp edited.md docs/results.md
+  cmp edited.md results/README.md
 }
 broken 1 'out of date' 's/3\.00/4.00/' --check
 broken 2 'must be followed by' '/^<!-- table: rest/,/^<!-- end/{/^<!-- end/d}'

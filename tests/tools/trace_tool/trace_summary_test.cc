@@ -6,7 +6,6 @@
 #include <list>
 
 #include "bench/workload/id_generator.h"
-#include "tools/trace_tool/lru_curve.h"
 
 namespace recperf {
 namespace {

@@ -1,0 +1,162 @@
+// A load plans every read, checks every file that the plan needs, and only then copies.
+
+#include <ATen/ATen.h>
+
+#include "lib/checkpoint/checkpoint.h"
+#include "lib/checkpoint/data_file.h"
+#include "lib/checkpoint/entry.h"
+#include "lib/checkpoint/slabs.h"
+#include "lib/core/nvtx.h"
+#include "lib/core/text.h"
+#include "lib/wrappers/backend_tensor.h"
+#include "lib/wrappers/boxes.h"
+
+namespace recperf {
+namespace internal {
+namespace {
+
+// One pass over part of a saved chunk, for all the local shards that want the same rows of it.
+struct Pass {
+  std::string shard;
+  const ChunkRecord* chunk;
+  at::ScalarType dtype;
+  int64_t chunk_bytes;
+  Box wanted;
+  std::vector<const Piece*> targets;
+};
+using PassesByFile = std::map<int64_t, std::vector<Pass>>;
+
+std::string DescribeKeys(const KeysRecord& keys, const KeysRecord& other) {
+  const auto same = std::ranges::mismatch(keys.keys, other.keys).in1 - keys.keys.begin();
+  const auto alike = std::ranges::mismatch(keys.lengths, other.lengths).in1 - keys.lengths.begin();
+  const size_t i = std::min(same, alike);
+  std::string text = StrFormat("{} keys on dimension {}", keys.keys.size(), keys.key_dim);
+  if (i >= keys.keys.size() || i >= keys.lengths.size()) return text;
+  return text + StrFormat(" (key {} is {} of length {})", i, Quoted(keys.keys[i]), keys.lengths[i]);
+}
+
+void CheckFit(const std::string& name, const Entry& entry, const TensorRecord& saved) {
+  const auto fail = [&](const std::string& problem) {
+    throw InputError(StrFormat("cannot load tensor {}: {}", Quoted(name), problem));
+  };
+  if (entry.global_size && *entry.global_size != saved.size) {
+    fail(StrFormat("it was saved with size {}, not {}", Bracketed(saved.size),
+                   Bracketed(*entry.global_size)));
+  }
+  if (entry.keys && saved.keys && entry.keys != saved.keys) {
+    fail(StrFormat("it was saved with {}, not {}", DescribeKeys(*saved.keys, *entry.keys),
+                   DescribeKeys(*entry.keys, *saved.keys)));
+  }
+  for (const std::unique_ptr<Piece>& piece : entry.pieces) {
+    if (IsInside(piece->box(), saved.size)) continue;
+    fail(StrFormat("the shard {} is outside its saved size {}", Describe(piece->box()),
+                   Bracketed(saved.size)));
+  }
+  std::vector<Box> boxes;
+  boxes.reserve(saved.chunks.size());
+  for (const ChunkRecord& chunk : saved.chunks) boxes.push_back(chunk.box);
+  if (const auto fault = TilingFault(boxes, saved.size)) fail("in the index, " + *fault);
+}
+
+void Extend(Box& hull, const Box& box) {
+  for (size_t d = 0; d < box.size.size(); ++d) {
+    const int64_t end = std::max(hull.offset[d] + hull.size[d], box.offset[d] + box.size[d]);
+    hull.offset[d] = std::min(hull.offset[d], box.offset[d]);
+    hull.size[d] = end - hull.offset[d];
+  }
+}
+
+void PlanTensor(const std::string& name, const Entry& entry, const Index& index,
+                PassesByFile& passes) {
+  const auto found = index.tensors.find(name);
+  if (found == index.tensors.end()) {
+    throw InputError(StrFormat("the checkpoint has no tensor {}", Quoted(name)));
+  }
+  const TensorRecord& saved = found->second;
+  CheckFit(name, entry, saved);
+  const at::ScalarType dtype = DtypeNamed(name, saved.dtype);
+  for (const ChunkRecord& chunk : saved.chunks) {
+    std::map<std::pair<int64_t, int64_t>, Pass> by_rows;
+    for (const std::unique_ptr<Piece>& piece : entry.pieces) {
+      const std::optional<Box> part = Intersect(chunk.box, piece->box());
+      if (!part) continue;
+      const auto rows = part->size.empty() ? std::pair<int64_t, int64_t>()
+                                           : std::pair(part->offset[0], part->size[0]);
+      Pass& pass = by_rows.try_emplace(rows, Pass{"", &chunk, dtype, 0, *part}).first->second;
+      Extend(pass.wanted, *part);
+      pass.targets.push_back(piece.get());
+    }
+    for (auto& [rows, pass] : by_rows) {
+      pass.shard = StrFormat("the shard {} of tensor {}", Describe(chunk.box), Quoted(name));
+      if (chunk.file < 0 || chunk.file >= std::ssize(index.files) ||
+          __builtin_mul_overflow(*CheckedVolume(chunk.box.size), c10::elementSize(dtype),
+                                 &pass.chunk_bytes)) {
+        throw InputError(StrFormat("cannot load {}: its index entry is impossible", pass.shard));
+      }
+      passes[chunk.file].push_back(std::move(pass));
+    }
+  }
+}
+
+void RunPass(const Pass& pass, DataFileReader& reader) {
+  const auto element = static_cast<int64_t>(c10::elementSize(pass.dtype));
+  ForEachSlab(pass.chunk->box, pass.wanted, element, [&](const Box& slab, int64_t begin) {
+    const int64_t end = begin + *CheckedVolume(slab.size) * element;
+    RECPERF_RANGE("wrappers/checkpoint/read_slab", end - begin);
+    const std::span<std::byte> bytes =
+        reader.Read(*pass.chunk, pass.chunk_bytes, begin, end, pass.shard);
+    const at::Tensor values = at::from_blob(bytes.data(), slab.size, pass.dtype);
+    for (const Piece* target : pass.targets) {
+      if (const std::optional<Box> part = Intersect(slab, target->box())) {
+        target->Write(*part, Narrow(values, slab, *part));
+      }
+    }
+  });
+}
+
+// Files are open one at a time, because a checkpoint may have more than a process may open.
+LoadResult Load(const std::filesystem::path& folder, const Index& index,
+                const std::map<std::string, Entry>& entries) {
+  PassesByFile passes;
+  for (const auto& [name, entry] : entries) PlanTensor(name, entry, index, passes);
+  for (auto& [file, list] : passes) {
+    const DataFileReader reader(folder, index.files[file], list[0].shard);
+    for (const Pass& pass : list) reader.CheckPlace(*pass.chunk, pass.chunk_bytes, pass.shard);
+    std::ranges::stable_sort(list, {}, [](const Pass& pass) { return pass.chunk->data_at; });
+  }
+  LoadResult result{.step = index.step};
+  for (const auto& [file, list] : passes) {
+    RECPERF_RANGE("wrappers/checkpoint/read");
+    DataFileReader reader(folder, index.files[file], list[0].shard);
+    for (const Pass& pass : list) RunPass(pass, reader);
+    result.bytes_read += reader.bytes_read();
+  }
+  return result;
+}
+
+}  // namespace
+}  // namespace internal
+
+LoadResult LoadCheckpoint(const std::filesystem::path& folder, const StateDict& state) {
+  RECPERF_RANGE("wrappers/checkpoint/load");
+  std::map<std::string, internal::Entry> entries;
+  for (const auto& [name, tensor] : state) {
+    if (BackendTensor::Is(tensor) && BackendTensor(tensor).is_snapshot())
+      throw InputError(StrFormat("cannot load {} into a snapshot", internal::Quoted(name)));
+    entries.emplace(name, internal::MakeEntry(name, tensor));
+  }
+  internal::Index index = internal::ReadIndex(folder);
+  constexpr int kAttempts = 8;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return internal::Load(folder, index, entries);
+    } catch (const InputError&) {
+      // A save may have replaced the checkpoint and deleted its files meanwhile.
+      internal::Index current = internal::ReadIndex(folder);
+      if (current.id == index.id || attempt == kAttempts) throw;
+      index = std::move(current);
+    }
+  }
+}
+
+}  // namespace recperf

@@ -1,0 +1,32 @@
+// Runs the copies of a plan that involves GPUs, in the order that schedule.h gives.
+
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <span>
+
+#include "lib/copy/copy_planner.h"
+#include "lib/copy/schedule.h"
+
+namespace recperf {
+
+struct Leg {
+  LegEnds ends;
+  CopyPlanner planner;
+};
+
+// REQUIRES: the CPU or a CUDA device with an index.
+inline int PlaceOf(c10::Device device) { return device.is_cpu() ? kHost : device.index(); }
+
+inline c10::Device DeviceAt(int place) {
+  if (place == kHost) return at::kCPU;
+  return {at::kCUDA, static_cast<c10::DeviceIndex>(place)};
+}
+
+// This machine's Topology. The first call for a pair enables peer access where it exists.
+bool HasPeerAccess(int from, int to);
+
+void RunLegs(std::span<const Leg> legs, const Topology& topology);
+
+}  // namespace recperf

@@ -1,0 +1,84 @@
+// The gather ops across processes for Python. See docs/gather.md.
+
+#include "lib/gather/distributed.h"
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/from_blob.h>
+#include <torch/library.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
+#include <vector>
+
+#include "lib/copy/carve.h"
+#include "lib/copy/copy_plan.h"
+#include "lib/ops/registration.h"
+
+namespace recperf::internal {
+namespace {
+
+using Target = std::optional<at::Device>;
+
+c10::intrusive_ptr<c10d::ProcessGroup> Group(const std::string& name) {
+  TORCH_CHECK_NOT_IMPLEMENTED(!IsTracing(),
+                              "a gather across processes cannot be traced, because its result's "
+                              "shapes come from the other processes. Call it outside "
+                              "torch.compile and torch.export");
+  return c10d::resolve_process_group(name);
+}
+
+// The same memory under a storage of its own, which keeps the message alive.
+at::Tensor Adopted(const at::Tensor& tensor) {
+  return at::from_blob(
+      tensor.mutable_data_ptr(), tensor.sizes(), [message = tensor.storage()](void* /*data*/) {},
+      tensor.options());
+}
+
+// Registered ops return separate storages. Small tensors are copied, so that keeping one does not
+// keep a whole message. So are those on a GPU, whose allocator must know them for record_stream.
+void Separate(std::vector<at::Tensor>& tensors) {
+  constexpr size_t kLargeBytes = 1 << 20;
+  std::vector<at::Tensor> results;
+  results.reserve(tensors.size());
+  CopyPlan plan(tensors.size());
+  for (const at::Tensor& tensor : tensors) {
+    if (tensor.is_cpu() && tensor.nbytes() >= kLargeBytes) {
+      results.push_back(Adopted(tensor));
+    } else {
+      results.push_back(EmptyOutput(tensor.sizes(), tensor.scalar_type(), tensor.device()));
+      plan.Add(results.back(), tensor);
+    }
+  }
+  plan.Run();
+  tensors = std::move(results);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(recperf, library) {
+  DefineOp(library,
+           "all_to_one_process(Tensor[] input_tensors, int root, str group_name, "
+           "Device? target_device=None) -> Tensor[][]",
+           [](at::TensorList inputs, int64_t root, const std::string& group, Target target) {
+             auto by_rank = AllToOneProcess(inputs, *Group(group), {root, target});
+             for (std::vector<at::Tensor>& tensors : by_rank) Separate(tensors);
+             return by_rank;
+           });
+  DefineOp(library,
+           "merge_to_one_process(Tensor[] input_tensors, int root, str group_name, int cat_dim=1, "
+           "Device? target_device=None) -> Tensor?",
+           [](at::TensorList inputs, int64_t root, const std::string& group, int64_t cat_dim,
+              Target target) {
+             return MergeToOneProcess(inputs, *Group(group), {root, target}, cat_dim);
+           });
+  DefineOp(library,
+           "sum_to_one_process(Tensor[] input_tensors, int root, str group_name, "
+           "Device? target_device=None) -> Tensor?",
+           [](at::TensorList inputs, int64_t root, const std::string& group, Target target) {
+             return SumToOneProcess(inputs, *Group(group), {root, target});
+           });
+}
+
+}  // namespace recperf::internal

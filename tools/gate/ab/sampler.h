@@ -1,0 +1,30 @@
+// The two ways to get one fresh pair's worth of evidence on some benchmarks.
+
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "lib/support/process/wait.h"
+#include "tools/gate/ab/ledger.h"
+#include "tools/gate/ab/options.h"
+
+namespace recperf::lockstep {
+
+struct Sampling {
+  const Options& options;
+  Ledger& ledger;
+  process::Deadline deadline;
+  double start_seconds = 0;  // What it takes to start a process.
+  std::mt19937_64 random{std::random_device()()};
+};
+
+// Both record their findings in the benchmarks, and may stop before the last benchmark.
+
+// For binaries with our harness. Throws Broken if a side does not even start.
+void SampleInLockstep(const std::vector<Entry*>& rows, Sampling* sampling);
+
+// For any Google Benchmark binaries: short whole runs of each, one right after the other.
+void SampleWholeRuns(const std::vector<Entry*>& rows, Sampling* sampling);
+
+}  // namespace recperf::lockstep
