@@ -11,10 +11,14 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+# peers.sh ignores PYTHONPATH, which is the user's.
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "lib" / "python"))
 import command_line
 import wheels
 from build_info import read_build_info, runfile
-from errors import UsageError
+
+from recperf.bench.flags import UsageError, user_folder
+from recperf.bench.program import exit_with
 
 # Finds torch without importing it, which takes seconds.
 _PROBE = """
@@ -59,7 +63,7 @@ def _rebuild(torch: Path, cuda: bool, cache: Path, arguments: list[str]) -> NoRe
     command = [f"{workspace}/tools/bazel", f"--output_base={cache}/peers-build-{key}"]
     command += ["--max_idle_secs=60", "run", "--experimental_convenience_symlinks=ignore"]
     command += [*(["--config=cuda"] if cuda else []), "//bench/peers", "--", *arguments]
-    os.chdir(command_line.user_folder())
+    os.chdir(user_folder())
     environment = {**os.environ, "LIBTORCH_ROOT": str(torch), "RECPERF_PEERS_REBUILT": "1"}
     os.execve(command[0], command, environment)
 
@@ -100,10 +104,4 @@ def launch(cache: Path, arguments: list[str]) -> NoReturn:
 
 
 if __name__ == "__main__":
-    try:
-        launch(Path(sys.argv[1]), sys.argv[2:])
-    except UsageError as error:
-        print(f"peers: {error}", file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    exit_with("peers", lambda: launch(Path(sys.argv[1]), sys.argv[2:]))

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import command_line
-from errors import UsageError
+
+from recperf.bench.flags import UsageError
+from recperf.bench.program import exit_with
 
 
 def _share_cpu_features() -> None:
@@ -31,10 +33,4 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main(sys.argv[1:]))
-    except (UsageError, OSError) as failure:
-        print(f"peers: {failure}", file=sys.stderr)
-        sys.exit(2 if isinstance(failure, UsageError) else 1)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    exit_with("peers", lambda: main(sys.argv[1:]))

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from errors import UsageError
+from recperf.bench.flags import UsageError
 
 PINS = Path(__file__).with_name("wheels.txt")
 # pip keeps every download until it has unpacked them all.

@@ -84,7 +84,7 @@ void RowAdder::AddStep(const std::string& name, const ModelSpec& spec, SsdPlan p
   plan = Sides(plan);
   rows_.push_back(
       {.name = StrFormat("ssd_tbe/step/{}/{}{}", name, PlanName(plan), suffix),
-       .set_up = [=, &fills = filled_] { return SsdStepRow(model, plan, filled, on_report); },
+       .set_up = [=, &filled = filled_] { return SsdStepRow(model, plan, filled, on_report); },
        .on_gpu = true,
        .needs = NeedsOf(model, plan),
        .uses_disk = true});
@@ -181,7 +181,7 @@ void RowAdder::AddHeadlineSteps(const std::vector<StoreKind>& stores) {
                          .ceiling = false};
       rows_.push_back(
           {.name = "ssd_tbe/memory/tenfold/" + PlanName(plan),
-           .set_up = [=, &fills = filled_] { return MemoryPerRowStep(spec, plan, filled); },
+           .set_up = [=, &filled = filled_] { return MemoryPerRowStep(spec, plan, filled); },
            .needs = NeedsOf(BuildModel(spec), plan),
            .uses_disk = true});
     }
@@ -198,7 +198,7 @@ void RowAdder::AddPaths(const std::vector<StoreKind>& stores) {
     for (const std::string& path : PathNames()) {
       rows_.push_back(
           {.name = StrFormat("ssd_tbe/path/{}/store:{}", path, Name(store)),
-           .set_up = [=, &fills = filled_] { return PathRow(path, model, plan, filled); },
+           .set_up = [=, &filled = filled_] { return PathRow(path, model, plan, filled); },
            .on_gpu = true,
            .needs = NeedsOf(model, plan),
            .uses_disk = true});

@@ -142,7 +142,7 @@ LoadResult LoadCheckpoint(const std::filesystem::path& folder, const StateDict& 
   std::map<std::string, internal::Entry> entries;
   for (const auto& [name, tensor] : state) {
     if (BackendTensor::Is(tensor) && BackendTensor(tensor).is_snapshot())
-      throw InputError(StrFormat("cannot load {} into a snapshot", internal::Quoted(name)));
+      throw InputError(StrFormat("cannot load {} into a snapshot", Quoted(name)));
     entries.emplace(name, internal::MakeEntry(name, tensor));
   }
   internal::Index index = internal::ReadIndex(folder);

@@ -19,7 +19,7 @@ struct Found {
 };
 
 Found Find(const fs::path& folder) {
-  static const std::regex kTopFile(std::string(kProbeName) + R"(|metadata|\d{8,}\.rows)");
+  static const std::regex kTopFile(std::string(kProbeName).append(R"(|metadata|\d{8,}\.rows)"));
   static const std::regex kShard(R"(shard-\d+(\.tmp)?)");
   static const std::regex kRocksDbFile(
       R"(\d{6,}\.(sst|log|dbtmp)|(MANIFEST|OPTIONS)-\d{6,}(\.dbtmp)?|CURRENT|IDENTITY|LOCK|)"

@@ -97,7 +97,7 @@ std::optional<double> ParseQuantity(std::string text, bool whole) {
   if (text.empty()) return std::nullopt;
   const double factor = TakeSuffix(text);
   for (const std::string_view space : {" ", "\t", "\u00a0"}) {
-    while (text.ends_with(space)) text.resize(text.size() - space.size());
+    while (text.ends_with(space)) text.erase(text.size() - space.size());
   }
   DropGroupMarks(text);
   if (!SettleMarks(text, whole && factor == 1)) {

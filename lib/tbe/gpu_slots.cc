@@ -13,8 +13,6 @@
 namespace recperf::internal {
 namespace {
 
-using BytesIn;
-
 c10::Stream SideStream(c10::Device gpu) {
   at::globalContext().lazyInitDevice(at::kCUDA);
   // The short copies should not queue behind the blocks of long kernels.

@@ -55,7 +55,7 @@ LookupArguments InFeatureOrder(const KeyedJaggedTensor& batch,
   for (const std::string& feature : features) {
     const std::optional<size_t> position = layout.Find(feature);
     TORCH_CHECK(position, "KeyedTbe: the batch ", layout.ToString(), " lacks feature ",
-                internal::Quoted(feature));
+                Quoted(feature));
     positions.push_back(*position);
     total += layout.length_per_key()[*position];
   }

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "lib/cache/row_cache.h"
+#include "lib/tbe/row_source.h"
 #include "lib/tbe/ssd_tbe.h"
 #include "lib/tbe/stored_rows.h"
 

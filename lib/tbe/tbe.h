@@ -18,11 +18,11 @@
 #include <vector>
 
 #include "lib/tbe/config.h"
+#include "lib/tbe/row_layout.h"
 
 namespace recperf {
 
 class RowSource;
-enum class RowPart;
 
 namespace internal {
 class Step;

@@ -11,8 +11,6 @@
 
 namespace recperf {
 
-using internal::Quoted;
-
 struct KeyLayout::Rep {
   // The live layouts, by hash. A layout leaves the table before its memory is freed, so under the
   // mutex `rep` can be read even if `owner` has expired.

@@ -61,10 +61,10 @@ KeyedTensor KeyedTensor::FromTensorList(std::vector<std::string> keys, at::Tenso
   lengths.reserve(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {
     TORCH_CHECK(internal::IsPlainStrided(tensors[i]), "FromTensorList: key ",
-                internal::Quoted(keys[i]), " needs a plain strided tensor, not ",
+                Quoted(keys[i]), " needs a plain strided tensor, not ",
                 internal::KindOf(tensors[i]));
     TORCH_CHECK(tensors[i].dim() == tensors[0].dim(), "FromTensorList: key ",
-                internal::Quoted(keys[i]), " has size ", tensors[i].sizes(),
+                Quoted(keys[i]), " has size ", tensors[i].sizes(),
                 ", but the first key has ", tensors[0].sizes());
     lengths.push_back(tensors[i].size(NormalKeyDim(key_dim, tensors[i].dim())));
   }
@@ -83,7 +83,7 @@ at::Tensor KeyedTensor::operator[](std::string_view key) const {
   KeyedImpl& impl = ImplOf(*this);
   const KeyLayout& layout = impl.key_layout();
   const std::optional<size_t> i = layout.Find(key);
-  TORCH_CHECK(i, "KeyedTensor: no key ", internal::Quoted(key), " in ", layout.ToString());
+  TORCH_CHECK(i, "KeyedTensor: no key ", Quoted(key), " in ", layout.ToString());
   const std::vector<int64_t>& offsets = layout.offset_per_key();
   return impl.Values().slice(impl.key_dim(), offsets[*i], offsets[*i + 1]);
 }

@@ -14,7 +14,6 @@ namespace recperf {
 namespace {
 
 using internal::KeyedImpl;
-using internal::Quoted;
 using internal::Regrouping;
 
 KeyedImpl& InputAt(at::TensorList inputs, size_t i) {

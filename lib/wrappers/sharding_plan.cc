@@ -147,7 +147,7 @@ Sharding ParseSharding(std::string_view name) {
     if (text == name) return sharding;
     known.append(known.empty() ? "" : ", ").append(text);
   }
-  TORCH_CHECK(false, "unknown sharding type ", internal::Quoted(name), "; the types are ", known);
+  TORCH_CHECK(false, "unknown sharding type ", Quoted(name), "; the types are ", known);
 }
 
 struct ShardingPlan::Rep {

@@ -14,11 +14,11 @@ def test_cases(processes):
 
 
 def test_the_manuals_example(tmp_path):
-    (tmp_path / "example.py").write_text(doc_examples("distributed.md"))
+    (tmp_path / "example.py").write_text(doc_examples("gather.md"))
     assert "[(4, 8), (4, 8)]" in torchrun(2, tmp_path / "example.py")
 
 
-def test_the_benchmark_writes_checked_rows(tmp_path):
+def test_the_benchmark_writes_checked_results(tmp_path):
     flags = ["--tensors=3", "--shape=2x5", "--slices=1", f"--benchmark_out={tmp_path}/out.json"]
     code, output = run_python(REPOSITORY / "bench/distributed/gather.py", *flags)
     assert code == 0, output

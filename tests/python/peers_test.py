@@ -1,4 +1,4 @@
-"""The parts of bench/peers that need no wheel. Running //bench/peers checks the rows themselves."""
+"""The parts of bench/peers that need no wheel. Running //bench/peers checks the cases themselves."""
 
 import json
 import os
@@ -15,14 +15,11 @@ sys.path.append(str(PEERS))
 
 import agreement  # noqa: E402
 import command_line  # noqa: E402
-import results  # noqa: E402
-import table  # noqa: E402
+import summary  # noqa: E402
 import wheels  # noqa: E402
-from errors import UsageError  # noqa: E402
-from pairing import Pairing  # noqa: E402
-from row import Row, Side  # noqa: E402
 
 from recperf.bench import result_file  # noqa: E402
+from recperf.bench.flags import UsageError  # noqa: E402
 
 
 def script(path, text):
@@ -32,64 +29,12 @@ def script(path, text):
     return path
 
 
-def test_pairing_takes_the_fastest_peer_and_cancels_drift():
-    now = 0.0
-    seen = []
-
-    def side(name, seconds, jobs=1):
-        def call(number):
-            nonlocal now
-            seen.append(number)
-            now += seconds * jobs * (1 + now)  # the machine gets several times slower
-
-        return Side(name, call, jobs)
-
-    def draw():
-        nonlocal now
-        now += 1e-5
-        return (next(numbers),)
-
-    numbers = iter(range(10**9))
-    peers = [side("slow", 9e-4), side("fast", 3e-4), side("slower", 20e-4)]
-    row = Row(side("ours", 1e-4, jobs=2), peers, draw, lambda: None, side("limit", 0.5e-4))
-    pairing = Pairing(row, 1, wait=lambda: None, clock=lambda: now)
-    sample = pairing.measure(2)
-    assert pairing.baseline.name == "fast"
-    assert sample.speedup == pytest.approx((3, 3, 3), rel=0.01)
-    assert sample.speedup.low < sample.speedup.median < sample.speedup.high
-    assert sample.of_ceiling == pytest.approx(0.5, rel=0.01)
-    assert 1e-4 < sample.seconds < 4e-4
-    assert len(set(seen)) == len(seen), "two calls got the same ids"
-
-
-def test_a_peer_is_judged_once_its_heap_has_stopped_growing():
-    now, faults = 0.0, 0
-    growth = [8800, 6400, 6400, 6400, 6400, 0, 6400]
-
-    def side(name, seconds, pages=()):
-        pages = iter(pages)
-
-        def call():
-            nonlocal now, faults
-            fresh = next(pages, 0)
-            faults += fresh
-            now += seconds + fresh * 2e-5
-
-        return Side(name, call)
-
-    peers = [side("steady", 50e-3), side("fast", 10e-3, growth)]
-    row = Row(side("ours", 5e-3), peers, tuple, lambda: None)
-    pairing = Pairing(row, 1, wait=lambda: None, clock=lambda: now, page_faults=lambda: faults)
-    assert pairing.baseline.name == "fast"
-    assert pairing.measure(0).speedup == pytest.approx((2, 2, 2))
-
-
 def test_summary_sets_geometric_means_against_the_first_matching_target():
     speedups = {"a/x/n:1/threads:1": 0.5, "a/x/n:1/threads:2": 8, "a/y/n:1": 3, "b/n:1": 7}
     entries = [{"name": f"peers/{n}/manual_time", "speedup": s} for n, s in speedups.items()]
     entries.append({"name": "peers/a/x/n:2/manual_time", "error_message": "wrong"})
     targets = "# c\n\nmean ^peers/a/y speedup 2\nmean ^peers/a/. speedup 1.5\neach a/ speedup 0.9"
-    assert [line.split() for line in table.summary(entries, targets)[1:]] == [
+    assert [line.split() for line in summary.lines(entries, targets)[1:]] == [
         line.split()
         for line in [
             # The second thread would lift the mean to 2, past its target.
@@ -102,17 +47,11 @@ def test_summary_sets_geometric_means_against_the_first_matching_target():
 
 @pytest.mark.parametrize("share, outcome", [(0.8, "ran"), (0.0, "did not run")])
 def test_a_peer_without_its_vector_kernels_is_named_beside_the_figure(share, outcome):
-    entry = result_file.blank_entry("peers/a/n:1/manual_time", 0, 0, 1) | {
-        "speedup": 8.0,
-        "speedup_low": 7.5,
-        "speedup_high": 8.25,
-        "label": "ours: us; baseline: them",
-    }
-    assert results.kernels([entry]) == {}
+    entry = result_file.blank_entry("peers/a/n:1/manual_time", 0, 0, 1) | {"speedup": 8.0}
+    assert summary.kernels([entry]) == {}
     entry["peer_jit_share"] = share
-    assert results.kernels([entry]) == {"fbgemm_vector_kernels": outcome}
-    assert "8.00x 7.50 to 8.25 them" in " ".join(table.row_line(entry, 5).split())
-    for line in table.row_line(entry, 5), table.summary([entry], "")[1]:
+    assert summary.kernels([entry]) == {"fbgemm_vector_kernels": outcome}
+    for line in summary.remark(entry), summary.lines([entry], "")[1]:
         assert ("WITHOUT ITS VECTOR KERNELS" in line) == (outcome != "ran")
 
 
@@ -143,7 +82,7 @@ def test_exact_checks_see_values_dtypes_counts_and_keys():
         ("--device=gpu", "not cpu, cuda or cuda:N"),
         ("--device=cuda", "name a CUDA one with --python"),
         ("--python=missing/python", "is no program"),
-        ("--oracle --benchmark_filter=x", "runs no rows"),
+        ("--oracle --benchmark_filter=x", "runs no benchmarks"),
         ("--benchmark_o=x", "unrecognized"),
     ],
 )

@@ -210,7 +210,7 @@ class Table {
 }  // namespace
 
 std::string EventQuery(bool with_gpu) {
-  return std::string(kHostEvents) + (with_gpu ? kGpuEvents : "") + "\nORDER BY start, finish DESC";
+  return StrFormat("{}{}\nORDER BY start, finish DESC", kHostEvents, with_gpu ? kGpuEvents : "");
 }
 
 RangeTree ReadRangeTree(std::istream& events) {

@@ -16,6 +16,7 @@
 #include "bench/harness/trial.h"
 #include "bench/harness/usage.h"
 #include "lib/support/scratch_folder.h"
+#include "lib/support/units.h"
 #include "tests/support/temp_folder.h"
 
 namespace recperf::bench {

@@ -1,4 +1,4 @@
-"""Ratios of times that were taken in pairs, by the method of tools/stats/paired_ratio.h."""
+"""Ratios of times that were taken in pairs, by the method of bench/harness/paired_ratio.h."""
 
 import math
 import statistics

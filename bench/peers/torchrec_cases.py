@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 from agreement import require_equal
+from case import DIMS, Case
 from command_line import Options
-from errors import SkipRowError
-from row import DIMS, Row, RowSpec, Side
+
+from recperf.bench import Side, Sides, SkipError
 
 # As in //bench:wrappers: so small that the wrapper's own cost is what is timed.
 SMALL = (4, 8)
@@ -27,13 +28,13 @@ def _torchrec(module: str) -> Any:
     try:
         return import_module(f"torchrec.{module}")
     except ImportError as error:
-        raise SkipRowError(f"this Python cannot import TorchRec: {error}") from None
+        raise SkipError(f"this Python cannot import TorchRec: {error}") from None
 
 
-def _shards(op: str, device: str) -> Row:
+def _shards(op: str, device: str) -> Sides:
     wrapper = _torchrec("distributed.shards_wrapper").LocalShardsWrapper
     if not hasattr(wrapper, f"handle_{op}"):
-        raise SkipRowError(f"this TorchRec's LocalShardsWrapper has no {op}")
+        raise SkipError(f"this TorchRec's LocalShardsWrapper has no {op}")
     offsets = [(0, i * SMALL[1]) for i in range(SHARDS)]
     values = [torch.rand(SMALL, device=device) for _ in offsets]
     function = torch.Tensor.copy_ if op == "copy_" else getattr(torch, op)
@@ -54,7 +55,7 @@ def _shards(op: str, device: str) -> Row:
         require_equal(*shards)
         require_equal(torch.ops.recperf.shard_offsets(our_result), their_result.local_offsets())
 
-    return Row(ours, [theirs], tuple, check)
+    return Sides(ours, [theirs], check)
 
 
 @cache
@@ -71,7 +72,7 @@ def _forwarding_class() -> Any:
     return type(base)("Forwarding", (base,), {"__torch_function__": classmethod(forward)})
 
 
-def _keyed(op: str, from_python: bool, device: str) -> Row:
+def _keyed(op: str, from_python: bool, device: str) -> Sides:
     function = getattr(torch, op)
     values = [torch.randn(SMALL, device=device) for _ in range(2 if op in ("add", "mul") else 1)]
     keys, lengths = ["user", "item"], [3, SMALL[1] - 3]
@@ -89,10 +90,9 @@ def _keyed(op: str, from_python: bool, device: str) -> Row:
         "TorchRec's KeyedTensor with __torch_function__ forwarding, from Python",
         partial(function, *forwarding),
     )
-    return Row(
+    return Sides(
         ours,
         [theirs],
-        draw=tuple,
         check=lambda: require_equal(
             torch.ops.recperf.keyed_to_dict(ours.call()), theirs.call().to_dict()
         ),
@@ -100,7 +100,7 @@ def _keyed(op: str, from_python: bool, device: str) -> Row:
     )
 
 
-def _regroup(planned: bool, dim: int, device: str) -> Row:
+def _regroup(planned: bool, dim: int, device: str) -> Sides:
     """Two KeyedTensors are dealt out at random to four groups."""
     jagged = _torchrec("sparse.jagged_tensor")
     keys = [f"feature_{i}" for i in range(REGROUPED_KEYS)]
@@ -131,16 +131,16 @@ def _regroup(planned: bool, dim: int, device: str) -> Row:
         for peer in peers:
             require_equal(result, peer.call())
 
-    return Row(ours, peers, tuple, check, bytes=sum(values.nbytes for _, _, values in parts))
+    return Sides(ours, peers, check, bytes=sum(values.nbytes for _, _, values in parts))
 
 
-def rows(options: Options) -> Iterator[RowSpec]:
+def cases(options: Options) -> Iterator[Case]:
     device = options.device
     for op in "copy_", "zeros_like", "empty_like", "clone":
-        yield RowSpec(f"torchrec/shards/{op}/shards:{SHARDS}", partial(_shards, op, device))
+        yield Case(f"torchrec/shards/{op}/shards:{SHARDS}", partial(_shards, op, device))
     for caller, (name, op) in product(["python", "cpp"], KEYED_OPS.items()):
         set_up = partial(_keyed, op, caller == "python", device)
-        yield RowSpec(f"torchrec/keyed/from_{caller}/{name}", set_up)
+        yield Case(f"torchrec/keyed/from_{caller}/{name}", set_up)
     for case, dim, threads in product(["planned", "unplanned"], DIMS, options.thread_counts):
         set_up = partial(_regroup, case == "planned", dim, device)
-        yield RowSpec(f"torchrec/regroup/{case}/dim:{dim}", set_up, threads)
+        yield Case(f"torchrec/regroup/{case}/dim:{dim}", set_up, threads)

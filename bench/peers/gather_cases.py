@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 from agreement import require_equal
+from case import DIMS, Case
 from command_line import Options
-from row import DIMS, Row, RowSpec, Side
+
+from recperf.bench import Side, Sides
 
 TABLES = 64
 BATCHES = (32, 512)
@@ -17,13 +19,13 @@ SMALL_TENSORS = 256
 SMALL_SHAPES = [(), (256,), (16, 16), (8, 8, 4), (4, 4, 4, 4), (4, 4, 4, 2, 2)]
 
 
-def _row(op: str, arguments: tuple[Any, ...], moved: int) -> Row:
+def _op_sides(op: str, arguments: tuple[Any, ...], moved: int) -> Sides:
     # Naming the overload saves both sides a search for it.
     ours, theirs = (
         Side(f"{maker}::{op}, from Python", getattr(getattr(torch.ops, maker), op).default)
         for maker in ("recperf", "fbgemm")
     )
-    return Row(
+    return Sides(
         ours,
         [theirs],
         draw=lambda: arguments,
@@ -32,7 +34,7 @@ def _row(op: str, arguments: tuple[Any, ...], moved: int) -> Row:
     )
 
 
-def _all_to_one(shape: tuple[int, ...], device: torch.device) -> Row:
+def _all_to_one(shape: tuple[int, ...], device: torch.device) -> Sides:
     """The inputs are on the target already, so neither side copies anything."""
     inputs = [torch.rand(shape, device=device) for _ in range(SMALL_TENSORS)]
     ops = torch.ops
@@ -48,29 +50,31 @@ def _all_to_one(shape: tuple[int, ...], device: torch.device) -> Row:
             if any(a.data_ptr() != b.data_ptr() for a, b in zip(outputs, inputs, strict=True)):
                 raise AssertionError(f"{side.name}: it made a copy")
 
-    return Row(ours, [theirs], lambda: (inputs, device), check, items=SMALL_TENSORS)
+    return Sides(ours, [theirs], check, draw=lambda: (inputs, device), items=SMALL_TENSORS)
 
 
-def _merge(batch: int, dim: int, device: torch.device) -> Row:
+def _merge(batch: int, dim: int, device: torch.device) -> Sides:
     inputs = [torch.rand(batch, dim, device=device) for _ in range(TABLES)]
-    return _row("merge_pooled_embeddings", (inputs, batch, device, 1), TABLES * inputs[0].nbytes)
+    return _op_sides(
+        "merge_pooled_embeddings", (inputs, batch, device, 1), TABLES * inputs[0].nbytes
+    )
 
 
-def _permute(batch: int, dim: int, device: torch.device) -> Row:
+def _permute(batch: int, dim: int, device: torch.device) -> Sides:
     pooled = torch.rand(batch, TABLES * dim, device=device)
     offsets = torch.tensor(list(accumulate([dim] * TABLES, initial=0)), device=device)
     order = torch.randperm(TABLES).to(device)
     # The blocks are equally wide, so the output's offsets are the input's.
     arguments = (pooled, offsets, order, offsets, order.argsort())
-    return _row("permute_pooled_embs", arguments, pooled.nbytes)
+    return _op_sides("permute_pooled_embs", arguments, pooled.nbytes)
 
 
-def rows(options: Options) -> Iterator[RowSpec]:
+def cases(options: Options) -> Iterator[Case]:
     for shape in SMALL_SHAPES:
         set_up = partial(_all_to_one, shape, torch.device(options.device))
-        yield RowSpec(f"fbgemm/all_to_one/rank:{len(shape)}", set_up)
-    set_ups: dict[str, Callable[[int, int, torch.device], Row]]
+        yield Case(f"fbgemm/all_to_one/rank:{len(shape)}", set_up)
+    set_ups: dict[str, Callable[[int, int, torch.device], Sides]]
     set_ups = {"merge": _merge, "permute": _permute}
     for op, batch, dim, threads in product(set_ups, BATCHES, DIMS, options.thread_counts):
         set_up = partial(set_ups[op], batch, dim, torch.device(options.device))
-        yield RowSpec(f"fbgemm/{op}/batch:{batch}/dim:{dim}", set_up, threads)
+        yield Case(f"fbgemm/{op}/batch:{batch}/dim:{dim}", set_up, threads)

@@ -7,15 +7,15 @@ from functools import cache, partial
 from itertools import product
 from typing import Any
 
-import machine
 import tbe_models
 import torch
 from agreement import require_close
+from case import DIMS, Case
 from command_line import Options
-from errors import SkipRowError
 from jit_share import jit_share
-from row import DIMS, Row, RowSpec, Side
 from tbe_models import Model
+
+from recperf.bench import Side, Sides, SkipError, machine
 
 # The shape of FBGEMM's own benchmark, with a quarter of its tables.
 TABLES = 8
@@ -48,7 +48,7 @@ def _batches(distribution: str, options: Options) -> Callable[[], tuple[Any, ...
 
 
 class _Tables:
-    """One model at a time, as ours and as FBGEMM's. Neighbouring rows share it."""
+    """One model at a time, as ours and as FBGEMM's. Neighbouring cases share it."""
 
     def __init__(self) -> None:
         self._key: Any = None
@@ -77,9 +77,7 @@ def _row_bytes(model: Model) -> int:
 def _require_memory(model: Model, copies: int) -> None:
     needed = copies * TABLES * ROWS * _row_bytes(model) + (256 << 20)
     if model.device == "cpu" and needed > (available := machine.available_memory()):
-        raise SkipRowError(
-            f"needs {needed >> 20} MiB of memory; {available >> 20} MiB are available"
-        )
+        raise SkipError(f"needs {needed >> 20} MiB of memory; {available >> 20} MiB are available")
 
 
 def _names(model: Model, peers: Iterable[str]) -> list[str]:
@@ -92,7 +90,7 @@ def _names(model: Model, peers: Iterable[str]) -> list[str]:
     ]
 
 
-def _lookup(model: Model, distribution: str, options: Options) -> Row:
+def _lookup(model: Model, distribution: str, options: Options) -> Sides:
     makers: dict[str, Any] = {
         "training TBE": tbe_models.training_tbe,
         "inference TBE": tbe_models.inference_tbe,
@@ -113,15 +111,17 @@ def _lookup(model: Model, distribution: str, options: Options) -> Row:
             tolerance = 1e-5 if expected.dtype == torch.float32 else 5e-3
             require_close("pooled embeddings", ours.call(*batch), expected, tolerance)
 
-    def least_jit_share() -> float:
+    def least_jit_share() -> dict[str, float]:
         # Of both TBEs: a slow one would lose the trial, and so never show in the figure.
-        return min(jit_share(partial(peer.call, *draw())) for peer in peers[:2])
+        return {"peer_jit_share": min(jit_share(partial(p.call, *draw())) for p in peers[:2])}
 
     proof = least_jit_share if model.device == "cpu" else None
-    return Row(ours, peers, draw, check, bytes=IDS * _row_bytes(model), items=IDS, jit_share=proof)
+    return Sides(
+        ours, peers, check, draw=draw, bytes=IDS * _row_bytes(model), items=IDS, counters=proof
+    )
 
 
-def _train(model: Model, distribution: str, options: Options) -> Row:
+def _train(model: Model, distribution: str, options: Options) -> Sides:
     tbe, training = _tables.get(model, options.seed, (tbe_models.training_tbe,))
     gradient = torch.randn(BATCH, model.output_width, device=model.device) / 100
 
@@ -136,7 +136,7 @@ def _train(model: Model, distribution: str, options: Options) -> Row:
 
     def check() -> None:
         indices, offsets = draw()
-        # An earlier row has trained the two on different batches.
+        # An earlier case has trained the two on different batches.
         ids = [table_ids.unique() for table_ids in indices.chunk(TABLES)]
         for t, weights in enumerate(training.split_embedding_weights()):
             weights[ids[t]] = tbe.weights(t, ids[t])
@@ -149,24 +149,24 @@ def _train(model: Model, distribution: str, options: Options) -> Row:
         for t, weights in enumerate(training.split_embedding_weights()):
             require_close("weights", tbe.weights(t, ids[t]), weights[ids[t]])
 
-    def least_jit_share() -> float:
+    def least_jit_share() -> dict[str, float]:
         forward = partial(training.forward, *draw())
         calls = [forward]
         if model.optimizer != "sgd":  # FBGEMM generates no code for SGD's update
             calls.append(partial(forward().backward, gradient, retain_graph=True))
-        return min(map(jit_share, calls))
+        return {"peer_jit_share": min(map(jit_share, calls))}
 
     proof = least_jit_share if model.device == "cpu" else None
     moved = 3 * IDS * _row_bytes(model)
-    return Row(ours, [theirs], draw, check, bytes=moved, items=IDS, jit_share=proof)
+    return Sides(ours, [theirs], check, draw=draw, bytes=moved, items=IDS, counters=proof)
 
 
-def rows(options: Options) -> Iterator[RowSpec]:
-    cases = [("lookup", _lookup, "precision", name) for name in ("float32", "float16")]
-    cases += [("train", _train, "optimizer", name) for name in ("sgd", "rowwise_adagrad")]
-    for (op, set_up, setting, value), dim in product(cases, DIMS):
+def cases(options: Options) -> Iterator[Case]:
+    kinds = [("lookup", _lookup, "precision", name) for name in ("float32", "float16")]
+    kinds += [("train", _train, "optimizer", name) for name in ("sgd", "rowwise_adagrad")]
+    for (op, set_up, setting, value), dim in product(kinds, DIMS):
         settings: dict[str, Any] = {setting: value}
         model = Model(ROWS, (dim,) * TABLES, options.device, **settings)
         for ids, threads in product(["uniform", "zipf"], options.thread_counts):
             case = f"fbgemm/{op}/{value}/dim:{dim}/ids:{ids}"
-            yield RowSpec(case, partial(set_up, model, ids, options), threads)
+            yield Case(case, partial(set_up, model, ids, options), threads)

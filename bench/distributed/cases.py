@@ -1,4 +1,4 @@
-"""The rows of gather.py. Baselines know all shapes beforehand and reuse their receive buffers."""
+"""The benchmarks of gather.py. Baselines know all shapes beforehand and reuse their receive buffers."""
 
 import math
 from collections.abc import Callable
@@ -11,12 +11,12 @@ import torch.distributed as dist
 ROOT = 0
 
 # One collective call. It returns the result on the root.
-Side = Callable[[], Any]
+Collective = Callable[[], Any]
 
 
 @dataclass
-class Row:
-    case: str
+class Case:
+    size: str
     world_size: int
     count: int
     shape: list[int]
@@ -25,7 +25,7 @@ class Row:
 
     @property
     def name(self) -> str:
-        return f"distributed/{self.op}/{self.case}/processes:{self.world_size}/manual_time"
+        return f"distributed/{self.op}/{self.size}/processes:{self.world_size}"
 
     @property
     def gathered_bytes(self) -> int:
@@ -36,7 +36,7 @@ class Row:
         """For the context: what changes the work under this name."""
         shape = "x".join(map(str, self.shape)) or "scalar"
         settings = {"workload.tensors": str(self.count), "workload.shape": shape}
-        return settings if self.case == "custom" else {}
+        return settings if self.size == "custom" else {}
 
     def inputs(self, rank: int, device: torch.device) -> list[torch.Tensor]:
         """Small whole numbers, so that sums are exact in any order."""
@@ -57,7 +57,7 @@ class Row:
             return False
         return True
 
-    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
+    def calls(self, device: torch.device) -> tuple[Collective, dict[str, Collective]]:
         """Ours, and by name the ways to do the job without us. The first is the plainest."""
         raise NotImplementedError
 
@@ -69,7 +69,7 @@ class Row:
             return None
         return [torch.empty_like(like) for _ in range(self.world_size)]
 
-    def gather_each(self, inputs: list[torch.Tensor]) -> Side:
+    def gather_each(self, inputs: list[torch.Tensor]) -> Collective:
         """One gather per tensor, all queued before any is awaited. The root gets them by rank."""
         buffers = [self.receive_buffers(tensor) for tensor in inputs]
         by_rank = list(zip(*buffers, strict=True)) if dist.get_rank() == ROOT else None
@@ -83,10 +83,10 @@ class Row:
         return each
 
 
-class AllToOne(Row):
+class AllToOne(Case):
     op = "all_to_one"
 
-    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
+    def calls(self, device: torch.device) -> tuple[Collective, dict[str, Collective]]:
         inputs = self.inputs(dist.get_rank(), device)
         stacks = self.receive_buffers(torch.stack(inputs))
         views = stacks and [stack.unbind() for stack in stacks]
@@ -98,17 +98,17 @@ class AllToOne(Row):
         group = dist.group.WORLD.group_name
         return lambda: torch.ops.recperf.all_to_one_process(inputs, ROOT, group), {
             "one gather per tensor, all queued before any is awaited": self.gather_each(inputs),
-            "stack, one gather": stacked,
+            "stack + one gather": stacked,
         }
 
     def expected(self, by_rank: list[list[torch.Tensor]]) -> Any:
         return by_rank
 
 
-class Merge(Row):
+class Merge(Case):
     op = "merge"
 
-    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
+    def calls(self, device: torch.device) -> tuple[Collective, dict[str, Collective]]:
         inputs = self.inputs(dist.get_rank(), device)
         buffers = self.receive_buffers(torch.cat(inputs, 1))
         each = self.gather_each(inputs)
@@ -123,18 +123,18 @@ class Merge(Row):
 
         group = dist.group.WORLD.group_name
         return lambda: torch.ops.recperf.merge_to_one_process(inputs, ROOT, group), {
-            "cat, one gather, cat": packed,
-            "one gather per tensor, cat": unpacked,
+            "cat + one gather + cat": packed,
+            "one gather per tensor + cat": unpacked,
         }
 
     def expected(self, by_rank: list[list[torch.Tensor]]) -> Any:
         return torch.cat([tensor for tensors in by_rank for tensor in tensors], 1)
 
 
-class Sum(Row):
+class Sum(Case):
     op = "sum"
 
-    def sides(self, device: torch.device) -> tuple[Side, dict[str, Side]]:
+    def calls(self, device: torch.device) -> tuple[Collective, dict[str, Collective]]:
         inputs = self.inputs(dist.get_rank(), device)
 
         def reduced(total: torch.Tensor, others: list[torch.Tensor]) -> Any:
@@ -143,12 +143,13 @@ class Sum(Row):
             dist.reduce(total, ROOT)
             return total
 
-        ways: dict[str, Side] = {
-            "clone, add_ each, one reduce": lambda: reduced(inputs[0].clone(), inputs[1:]),
-            "stack, sum, one reduce": lambda: reduced(torch.stack(inputs).sum(0), []),
+        ways: dict[str, Collective] = {
+            "clone + add_ each + one reduce": lambda: reduced(inputs[0].clone(), inputs[1:]),
+            "stack + sum + one reduce": lambda: reduced(torch.stack(inputs).sum(0), []),
         }
         if len(inputs) > 1:
-            ways["add, add_ each, one reduce"] = lambda: reduced(inputs[0] + inputs[1], inputs[2:])
+            first, second, *rest = inputs
+            ways["add + add_ each + one reduce"] = lambda: reduced(first + second, rest)
         group = dist.group.WORLD.group_name
         return lambda: torch.ops.recperf.sum_to_one_process(inputs, ROOT, group), ways
 
@@ -156,13 +157,13 @@ class Sum(Row):
         return sum(tensor for tensors in by_rank for tensor in tensors)
 
 
-def make_rows(world_size: int, count: int | None, shape: list[int] | None) -> list[Row]:
-    cases = {"many_small": (256, [16, 16]), "large": (4, [1024, 512])}
+def make_cases(world_size: int, count: int | None, shape: list[int] | None) -> list[Case]:
+    sizes = {"many_small": (256, [16, 16]), "large": (4, [1024, 512])}
     if count is not None or shape is not None:
-        cases = {"custom": (count or 256, [16, 16] if shape is None else shape)}
+        sizes = {"custom": (count or 256, [16, 16] if shape is None else shape)}
     return [
-        kind(case, world_size, tensors, sizes)
+        kind(size, world_size, tensors, dims)
         for kind in (AllToOne, Merge, Sum)
-        for case, (tensors, sizes) in cases.items()
-        if kind is not Merge or len(sizes) == 2
+        for size, (tensors, dims) in sizes.items()
+        if kind is not Merge or len(dims) == 2
     ]

@@ -1,0 +1,108 @@
+"""The flags that all Python benchmark programs share: Google Benchmark's main ones."""
+
+import argparse
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import recperf
+
+
+class UsageError(Exception):
+    """Bad flags or an unusable environment. The program exits with 2."""
+
+
+@dataclass(frozen=True)
+class Flags:
+    seed: int
+    filter: str
+    out: Path | None
+    min_time: float
+    repetitions: int
+    list_tests: bool
+
+    def selects(self, name: str) -> bool:
+        """As in Google Benchmark, a filter that starts with a dash leaves its matches out."""
+        return bool(re.search(self.filter.removeprefix("-"), name)) != self.filter.startswith("-")
+
+
+def user_folder() -> Path:
+    """Where the user typed the command; `bazel run` starts it elsewhere."""
+    return Path(os.environ.get("BUILD_WORKING_DIRECTORY") or Path.cwd())
+
+
+def user_path(text: str) -> Path:
+    # Links are not followed: a virtual environment's python is one.
+    return user_folder() / (Path(text).expanduser() if text.startswith("~/") else text)
+
+
+def whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (re.fullmatch("[0-9]{1,19}", text) and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"{text} is no whole number from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def _output(text: str) -> Path:
+    path = user_path(text)
+    if path.is_dir():
+        raise argparse.ArgumentTypeError(f"{path} is a folder, not a file name")
+    is_stream = path.exists() and not path.is_file()
+    if not os.access(path if is_stream else path.resolve().parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {path}")
+    return path
+
+
+def _filter(text: str) -> str:
+    try:
+        re.compile(text.removeprefix("-"))
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text} is no regular expression: {error}") from None
+    return "" if text == "all" else text
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"([0-9]{1,4}\.?[0-9]*|\.[0-9]+)s?", text):
+        raise argparse.ArgumentTypeError(f"{text} is no time in seconds, such as 0.5s")
+    return float(text.removesuffix("s"))
+
+
+class Parser(argparse.ArgumentParser):
+    """Has the fields of Flags, and takes a program's own. `example` is arguments, for --help.
+
+    A process that `writes` no result file may be on a host that lacks the file's folder.
+    """
+
+    def __init__(
+        self, example: str, *, min_time: float = 0.4, writes: bool = True, **keywords: Any
+    ) -> None:
+        defaults: dict[str, Any] = {
+            "allow_abbrev": False,
+            "epilog": f"example:\n  %(prog)s {example}",
+            "formatter_class": argparse.RawDescriptionHelpFormatter,
+        }
+        super().__init__(**defaults | keywords)
+        add = self.add_argument
+        add("--version", action="version", version=f"recperf {recperf.__version__}")
+        add("--seed", type=whole(0, 10**18), default=1, metavar="N", help="of all choices (1)")
+        add = self._add_benchmark_flag
+        add("filter", "run only the matching benchmarks", type=_filter, default="", metavar="REGEX")
+        add("out", "write the results as JSON", type=_output if writes else Path, metavar="FILE")
+        text = f"time of a sample, all sides together ({min_time:g}s)"
+        add("min_time", text, type=_seconds, default=min_time, metavar="SECONDS")
+        text = "samples of each benchmark (1)"
+        add("repetitions", text, type=whole(1, 10**6), default=1, metavar="N")
+        add("list_tests", "print the benchmarks' names", action="store_true")
+
+    def _add_benchmark_flag(self, name: str, text: str, **keywords: Any) -> None:
+        self.add_argument(f"--benchmark_{name}", dest=name, help=text, **keywords)
+
+    def values(self, arguments: Sequence[str]) -> dict[str, Any]:
+        """Exits with 2 for bad flags, and with 0 after --help or --version."""
+        spelled = {"--benchmark_list_tests=true": "--benchmark_list_tests"}
+        return vars(self.parse_args([spelled.get(word, word) for word in arguments]))
