@@ -66,7 +66,7 @@ step() {
     timeout --foreground --kill-after=5 "$limit" "${@:3}" >"$out/$name.log" 2>&1
     code=$?
   fi
-  # Skipping all benchmarks is a failure of a benchmark, but no fault of a step: not every host has GPUs.
+  # A program that skips all its benchmarks fails, but the step does not: a host may lack GPUs.
   if ((code == 1)) && [[ $counter == count_rows && $(count_rows "$name") == "0 measured"* ]]; then
     code=0
   fi
@@ -85,7 +85,7 @@ count_tests() {
     "$(grep -c '^\[ *SKIPPED \].* ms)$' "$out/$1.log") skipped"
 }
 
-# Rows that failed count as measured.
+# Benchmarks that failed count as measured.
 count_rows() {
   local skipped
   [[ -s $out/$1.json ]] || return 0

@@ -34,7 +34,7 @@ add_header() {
   local name up
   [[ ! -e $ROOT/include/recperf/$1 ]] || return 0
   add_file "$WORKSPACE/$1" "include/recperf/$1"
-  up=$(realpath -m --relative-to="/$(dirname "$1")" /)
+  up=$(realpath -ms --relative-to="/$(dirname "$1")" /)
   sed -i "s|^#include \"|&$up/|" "$ROOT/include/recperf/$1"
   sed -n 's/^#include "\(.*\)".*/\1/p' "$WORKSPACE/$1" | while read -r name; do add_header "$name"; done
 }
