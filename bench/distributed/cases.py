@@ -1,4 +1,4 @@
-"""The benchmarks of gather.py. Baselines know all shapes beforehand and reuse their receive buffers."""
+"""What gather.py times. Baselines know all shapes beforehand and reuse their receive buffers."""
 
 import math
 from collections.abc import Callable

@@ -69,7 +69,8 @@ def lines(entries: list[Entry], targets: str) -> list[str]:
             verdicts.append(f"FBGEMM RAN {_SLOW_KERNELS}")
         text.append(
             f"{group_name.removeprefix('peers/'):<34}  {len(members):4}  "
-            f"{_mean(single):>10}  {_mean(threaded):>12}  {members[lowest]:6.2f}x  {', '.join(verdicts)}"
+            f"{_mean(single):>10}  {_mean(threaded):>12}  {members[lowest]:6.2f}x  "
+            f"{', '.join(verdicts)}"
         )
     text += [f"\nFBGEMM's vector kernels {outcome}." for outcome in kernels(entries).values()]
     return text if groups else []

@@ -94,8 +94,7 @@ KeyedJaggedTensor KeyedJaggedTensor::FromOffsets(std::vector<std::string> keys, 
 JaggedTensor KeyedJaggedTensor::operator[](std::string_view key) const {
   RECPERF_RANGE("wrappers/jagged/get");
   const std::optional<size_t> found = layout_.Find(key);
-  TORCH_CHECK(found, "KeyedJaggedTensor: no key ", Quoted(key), " in ",
-              layout_.ToString());
+  TORCH_CHECK(found, "KeyedJaggedTensor: no key ", Quoted(key), " in ", layout_.ToString());
   const int64_t first_bag = static_cast<int64_t>(*found) * batch_size_;
   const int64_t first = offset_per_key()[*found];
   const int64_t count = length_per_key()[*found];

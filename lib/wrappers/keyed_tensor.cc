@@ -60,12 +60,10 @@ KeyedTensor KeyedTensor::FromTensorList(std::vector<std::string> keys, at::Tenso
   std::vector<int64_t> lengths;
   lengths.reserve(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {
-    TORCH_CHECK(internal::IsPlainStrided(tensors[i]), "FromTensorList: key ",
-                Quoted(keys[i]), " needs a plain strided tensor, not ",
-                internal::KindOf(tensors[i]));
-    TORCH_CHECK(tensors[i].dim() == tensors[0].dim(), "FromTensorList: key ",
-                Quoted(keys[i]), " has size ", tensors[i].sizes(),
-                ", but the first key has ", tensors[0].sizes());
+    TORCH_CHECK(internal::IsPlainStrided(tensors[i]), "FromTensorList: key ", Quoted(keys[i]),
+                " needs a plain strided tensor, not ", internal::KindOf(tensors[i]));
+    TORCH_CHECK(tensors[i].dim() == tensors[0].dim(), "FromTensorList: key ", Quoted(keys[i]),
+                " has size ", tensors[i].sizes(), ", but the first key has ", tensors[0].sizes());
     lengths.push_back(tensors[i].size(NormalKeyDim(key_dim, tensors[i].dim())));
   }
   const KeyLayout layout(std::move(keys), std::move(lengths));

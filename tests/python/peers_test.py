@@ -1,4 +1,4 @@
-"""The parts of bench/peers that need no wheel. Running //bench/peers checks the cases themselves."""
+"""The parts of bench/peers that need no wheel. Running //bench/peers checks the rest."""
 
 import json
 import os

@@ -39,7 +39,12 @@ def _with_defaults(torch = False, copts = [], deps = [], **kwargs):
     return dict(kwargs, copts = COPTS + copts, deps = deps + [pch])
 
 def recperf_library(name, **kwargs):
-    """A C++ library. Other workspaces see it only if //include:public.bzl names it."""
+    """A C++ library.
+
+    Args:
+      name: other workspaces see it only if //include:public.bzl has it.
+      **kwargs: `torch`, and those of cc_library.
+    """
     if is_public(name):
         kwargs["visibility"] = ["//visibility:public"]
         kwargs["deps"] = kwargs.get("deps", []) + [Label("//include:headers")]

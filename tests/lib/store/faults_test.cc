@@ -204,6 +204,11 @@ TEST_P(StoreFaultsTest, AnyFileThatIsCutOrMissingIsAnError) {
   EXPECT_FALSE(IsNoticed());
 }
 
+TEST_P(StoreFaultsTest, ALostManifestIsNamed) {
+  fs::remove(options.directory / "recperf-store");
+  EXPECT_THAT([&] { Open(); }, ThrowsMessage<InputError>(HasSubstr("has lost its manifest")));
+}
+
 TEST_P(StoreFaultsTest, AFileCutWhileItIsOpenIsAnError) {
   const auto store = Open();
   for (const fs::path& path : Files()) {

@@ -5,7 +5,7 @@ set -euo pipefail
 source tests/support/expect.sh
 
 export TOOL=$PWD/tools/results_page
-mkdir -p "$TEST_TMPDIR"/workspace/{bench,docs,tools}
+mkdir -p "$TEST_TMPDIR"/workspace/{bench,results,tools}
 cp tools/measure.sh "$TEST_TMPDIR/workspace/tools/"
 cd "$TEST_TMPDIR/workspace"
 

@@ -87,10 +87,13 @@ class Parser(argparse.ArgumentParser):
             "formatter_class": argparse.RawDescriptionHelpFormatter,
         }
         super().__init__(**defaults | keywords)
-        add = self.add_argument
-        add("--version", action="version", version=f"recperf {recperf.__version__}")
-        add("--seed", type=whole(0, 10**18), default=1, metavar="N", help="of all choices (1)")
-        add = self._add_benchmark_flag
+        self.add_argument("--version", action="version", version=f"recperf {recperf.__version__}")
+        text = "seeds all random choices (1)"
+        self.add_argument("--seed", type=whole(0, 10**18), default=1, metavar="N", help=text)
+
+        def add(name: str, text: str, **more: Any) -> None:
+            self.add_argument(f"--benchmark_{name}", dest=name, help=text, **more)
+
         add("filter", "run only the matching benchmarks", type=_filter, default="", metavar="REGEX")
         add("out", "write the results as JSON", type=_output if writes else Path, metavar="FILE")
         text = f"time of a sample, all sides together ({min_time:g}s)"
@@ -98,9 +101,6 @@ class Parser(argparse.ArgumentParser):
         text = "samples of each benchmark (1)"
         add("repetitions", text, type=whole(1, 10**6), default=1, metavar="N")
         add("list_tests", "print the benchmarks' names", action="store_true")
-
-    def _add_benchmark_flag(self, name: str, text: str, **keywords: Any) -> None:
-        self.add_argument(f"--benchmark_{name}", dest=name, help=text, **keywords)
 
     def values(self, arguments: Sequence[str]) -> dict[str, Any]:
         """Exits with 2 for bad flags, and with 0 after --help or --version."""

@@ -83,7 +83,8 @@ class Pairing:
         ratios = over[baseline].counters("speedup") if baseline else {}
         if self._sides.first_is_default and len(self._sides.ways) > 1:
             ratios["speedup_over_defaults"] = over[self._sides.ways[0]].median
-        ratios |= {"of_ceiling": over[side].median for side in self._ceiling}
+        if self._ceiling:
+            ratios["of_ceiling"] = over[self._ceiling[0]].median
         iterations = len(times[ours]) * self._calls[ours] * ours.jobs
         cpu_seconds = self._our_cpu_seconds / iterations
         return Sample(iterations, statistics.fmean(times[ours]), cpu_seconds, ratios, baseline)

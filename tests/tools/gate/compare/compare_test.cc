@@ -132,6 +132,12 @@ TEST(Compare, LeavesOnlyStoreRowsUnjudgedAcrossDisks) {
   EXPECT_EQ(result.rows[1].verdict, Verdict::kRegression);
 }
 
+TEST(Compare, LeavesABenchmarkUnjudgedAcrossDisksIfItSaysThatItUsesOne) {
+  const Comparison result = Two(File({Timed("mine", 1, {{"uses_disk", 1}})}, {{"disk", "X"}}),
+                                File({Timed("mine", 2, {{"uses_disk", 1}})}, {{"disk", "Y"}}));
+  EXPECT_EQ(result.rows[0].verdict, Verdict::kNotComparable);
+}
+
 TEST(Compare, FormsNoRatioFromZeroAndNoVerdictFromStrangers) {
   EXPECT_EQ(ExitCode(Two(File({Timed("a", 1)}), File({Timed("a", 0)}))), 3);
   EXPECT_EQ(ExitCode(Two(File({Timed("a", NAN)}), File({Timed("a", 1)}))), 3);

@@ -24,6 +24,13 @@ TEST(Render, ConsoleKeepsMarkupAndDefusesControls) {
   EXPECT_THAT(text, ::testing::EndsWith("FAIL: 1 regression\n"));
 }
 
+TEST(Render, CountersHaveTheDigitsThatTellThemApart) {
+  Comparison comparison = OneRow("a");
+  comparison.rows[0].counters = {{"far", 1 / 3.0, 2 / 3.0, true}, {"near", 0.5, 0.50000001, true}};
+  EXPECT_THAT(RenderConsole(comparison),
+              HasSubstr("far 0.333333 -> 0.666667; near 0.5 -> 0.50000001"));
+}
+
 TEST(Render, MarkdownKeepsNamesAsText) {
   EXPECT_THAT(RenderMarkdown(OneRow("<b>&|*[`x`](a://b)")),
               HasSubstr(R"(| &lt;b&gt;&amp;\|\*\[\`x\`\](a:\//b) |)"));
