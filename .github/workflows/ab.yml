@@ -60,7 +60,7 @@ jobs:
           bazel-bin/tools/ab --against "$base" --benchmark_filter "$ROWS" --budget "$BUDGET" \
             "${accepted[@]}" --markdown-out "$RUNNER_TEMP/ab.md" || code=$?
           {
-            echo "Rows \`$ROWS\`, budget $BUDGET s."
+            echo "Benchmarks \`$ROWS\`, budget $BUDGET s."
             echo
             cat "$RUNNER_TEMP/ab.md" || echo "ab gave no verdict; see the log."
           } >>"$GITHUB_STEP_SUMMARY"

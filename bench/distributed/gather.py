@@ -7,7 +7,9 @@ See docs/benchmarks.md.
 import argparse
 import datetime
 import os
+import statistics
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,9 +22,9 @@ from cases import ROOT, Case, make_cases
 # torchrun may start this file in any Python.
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "lib" / "python"))
 from recperf.bench import Side, Sides, runner
-from recperf.bench.flags import Flags, Parser, UsageError
+from recperf.bench.flags import Flags, Parser
 from recperf.bench.pairing import Timer
-from recperf.bench.program import python_context
+from recperf.bench.program import exit_with, python_context
 from recperf.bench.sides import Benchmark
 
 MAX_PROCESSES = 256
@@ -115,6 +117,10 @@ class GroupTimer(Timer):
     def agreed(self, value: float) -> float:
         return on_root(value, self._device)
 
+    def typical(self, seconds: Sequence[float]) -> float:
+        """One process that is descheduled holds up all, and would swamp a mean."""
+        return statistics.median(seconds)
+
 
 def set_up(case: Case, options: Options) -> Sides:
     ours, ways = case.calls(options.device)
@@ -149,11 +155,7 @@ def main() -> int:
     world_size = int(os.environ.get("WORLD_SIZE", options.processes))
     cases = make_cases(world_size, options.tensors, options.shape)
     benchmarks = [Benchmark(case.name, partial(set_up, case, options)) for case in cases]
-    try:
-        selected = runner.select(benchmarks, options)
-    except UsageError as error:
-        print(f"gather.py: {error}", file=sys.stderr)
-        return 2
+    selected = runner.select(benchmarks, options)
     if "RANK" not in os.environ:
         start_processes(options.processes)
     torch.ops.load_library(options.library)
@@ -168,4 +170,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    exit_with("gather.py", main)

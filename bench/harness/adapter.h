@@ -1,4 +1,4 @@
-// Lets Google Benchmark drive benchmarks.
+// Lets Google Benchmark drive a Row and its sides.
 
 #pragma once
 
@@ -17,7 +17,7 @@ namespace recperf::bench {
 
 class Adapter {
  public:
-  // Registers `benchmarks` with Google Benchmark. `exact_iterations` says that the user has fixed
+  // Registers `rows` with Google Benchmark. `exact_iterations` says that the user has fixed
   // their number. `announce` is told what is about to take time.
   Adapter(RowList rows, const Options& options, bool exact_iterations,
           std::function<void(const std::string&)> announce);

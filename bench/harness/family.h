@@ -2,7 +2,7 @@
 // into it:
 //
 //   class MyFamily : public Family {
-//     void AddRows(const Options& options, RowList& benchmarks) override {
+//     void AddRows(const Options& options, RowList& rows) override {
 //       rows.push_back({"mine/op/case", [] { return MakeRow(...); }});
 //     }
 //   };

@@ -43,6 +43,7 @@ void Introduce(const Options& options) {
 
 // The rates are a cloud machine's, with two cores and a network disk.
 void PrintExpectedTime(const RowList& rows, const CommandLine& line) {
+  if (line.exact_iterations) return;  // nothing tells how long one takes
   const double sides = line.options.baselines ? 4 : 1;
   const auto repetitions = static_cast<double>(line.repetitions);
   double seconds = 0;

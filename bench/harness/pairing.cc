@@ -83,7 +83,7 @@ Counters Pairing::Ratios() const {
   Counters counters;
   if (const auto share = Ratio(Side::kCeiling)) counters["of_ceiling"] = *share;
   const std::optional<stats::Ratio> tuned = RatioOf(Index(Side::kBaseline));
-  if (!tuned) return counters;
+  if (!tuned || row_.Info().baseline == kNothingToDo) return counters;
   const stats::Ratio untuned = RatioOf(kDefaults).value_or(*tuned);
   if (!row_.Info().defaults.empty()) counters["speedup_over_defaults"] = untuned.estimate;
   // A short trial can choose wrongly, and that must not flatter us.

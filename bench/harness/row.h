@@ -37,7 +37,7 @@ struct RowInfo {
   // Above 0 for a benchmark with background work. Its sides then alternate blocks of this many
   // iterations, each of which Run drains, and its ratios are those of the totals.
   int64_t block = 0;
-  // If the baseline is tuned by a trial: what it is without that. See Benchmark::TimeDefaults.
+  // If the baseline is tuned by a trial: what it is without that. See Row::TimeDefaults.
   std::string defaults;
 };
 

@@ -115,8 +115,7 @@ std::string Table::Line(const Run& run) {
   }
   const auto bytes = CounterOf(run, "bytes_per_second");
   const auto items = CounterOf(run, "items_per_second");
-  const bool idle = BaselineOf(run.report_label) == kNothingToDo;
-  const auto speedup = idle ? std::nullopt : CounterOf(run, "speedup");
+  const auto speedup = CounterOf(run, "speedup");
   const auto share = CounterOf(run, "of_ceiling");
   return StrFormat("{:>9} {:>11} {:>8} {:>13} {:>8}  {}",
                    FormatSeconds(run.real_accumulated_time / static_cast<double>(run.iterations)),

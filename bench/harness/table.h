@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "bench/harness/family.h"
+#include "lib/support/units.h"
 
 namespace indicators {
 class ProgressBar;
@@ -17,12 +18,17 @@ class ProgressBar;
 
 namespace recperf::bench {
 
+// Released under these names.
+using recperf::FormatBytes;
+using recperf::FormatRate;
+using recperf::FormatSeconds;
+
 // What each benchmark needs, and the most that any does.
 std::string NeedsTable(const RowList& rows);
 
 class Table : public benchmark::BenchmarkReporter {
  public:
-  // `benchmarks` are those that will run.
+  // `rows` are those that will run.
   explicit Table(const RowList& rows);
   ~Table() override;
 

@@ -68,12 +68,12 @@ def _introduce(context: dict[str, Any], options: Options) -> None:
         "recperf {commit:.10} beside FBGEMM {fbgemm_version} and TorchRec {torchrec_version}, in "
         "Python {python_version} with torch {libtorch_version}".format(**context),
         f"device  {options.device}: {model}, huge pages {context['huge_pages']}",
-        "Times include Python's call overhead on both sides, except ours in the from_cpp cases.",
+        "Times include Python's call overhead on both sides, except ours where named from_cpp.",
     ]
     if context["build_mode"] != "opt":
         lines.append(f"WARNING: this is a {context['build_mode']} build; its times mean little")
     if max(options.thread_counts) > (cpus := len(os.sched_getaffinity(0))):
-        lines.append(f"WARNING: some cases have more threads than the {cpus} CPU(s) here")
+        lines.append(f"WARNING: some benchmarks have more threads than the {cpus} CPU(s) here")
     print(*lines, "", sep="\n", file=sys.stderr)
 
 

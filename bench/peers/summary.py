@@ -51,7 +51,7 @@ def lines(entries: list[Entry], targets: str) -> list[str]:
         groups[group][name] = statistics.median(speedups)
 
     flattered = {entry["name"] for entry in entries if _ran_slow_kernels(entry)}
-    text = [f"{'geometric means':<34} cases  one thread  more threads   lowest  target"]
+    text = [f"{'geometric means':<29} benchmarks  one thread  more threads   lowest  target"]
     for (group_name, least), members in groups.items():
         threaded = [v for name, v in members.items() if re.search("/threads:(?!1/)", name)]
         single = [v for name, v in members.items() if not re.search("/threads:(?!1/)", name)]

@@ -7,6 +7,7 @@
 #include "bench/harness/setting_text.h"
 #include "bench/input/log_text.h"
 #include "bench/input/reuse_histogram_file.h"
+#include "lib/core/arithmetic.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/tbe/names.h"
@@ -19,7 +20,7 @@ void MixDimensions(ModelSpec& spec) {
   std::mt19937_64 random(spec.seed);
   for (TableSpec& table : spec.tables) {
     int64_t& dim = table.table.dim;
-    dim = std::clamp<int64_t>((dim / 2 + static_cast<int64_t>(random() % dim) + 3) / 4 * 4, 4,
+    dim = std::clamp<int64_t>(RoundUp(dim / 2 + static_cast<int64_t>(random() % dim), 4), 4,
                               kMaxDim);
   }
 }

@@ -95,7 +95,6 @@ class WrappersFamily : public Family {
     const CheckpointCase spec{mib, folder_};
     Add(StrFormat("checkpoint/stage/mib:{}", mib), [=] { return StageRow(spec); });
     Add(StrFormat("checkpoint/save/mib:{}", mib), [=] { return SaveRow(spec); });
-    rows_->back().uses_disk = true;  // loads come from the page cache
     Add(StrFormat("checkpoint/load/plan:row_wise/mib:{}", mib),
         [=] { return LoadRow(spec, false); });
     if (!all) return;

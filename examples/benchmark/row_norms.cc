@@ -1,6 +1,5 @@
 #include <ATen/ATen.h>
-
-#include "bench/harness/family.h"
+#include <recperf/family.h>
 
 namespace recperf::bench {
 

@@ -130,6 +130,10 @@ void File::Sync() const {
   if (error != EINVAL || !S_ISDIR(StatusOf(*this).st_mode)) FailWithErrno("sync", path_, error);
 }
 
+void File::Close() {
+  if (close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) FailWithErrno("write", path_);
+}
+
 int File::TryLock() {
   locked_ = flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
   return locked_ ? 0 : errno;
@@ -150,6 +154,7 @@ void WriteWholeFile(const fs::path& path, std::string_view bytes, Durability dur
   File file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
   file.Append(std::as_bytes(std::span(bytes)));
   if (durability == Durability::kOnDisk) file.Sync();
+  file.Close();
 }
 
 void PublishFile(const fs::path& draft, const fs::path& path, Durability durability) {

@@ -59,6 +59,8 @@ class File {
   void Resize(int64_t bytes) const;
   // On a folder, this makes its entries durable.
   void Sync() const;
+  // NFS reports a full disk or quota only here, which the destructor cannot pass on.
+  void Close();
 
   // Takes an exclusive lock, which ends with this object or its process. Returns 0, or the errno:
   // EWOULDBLOCK if the lock is taken, and another where the file system has no locks.

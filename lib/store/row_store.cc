@@ -36,8 +36,13 @@ std::unique_ptr<RowStore> OpenStore(const StoreOptions& options, RowFormat forma
   RequireRange("write_buffer_bytes", options.write_buffer_bytes, 1, int64_t{1} << 40);
   RequireRange("weight_bytes", format.weight_bytes, 1, 1 << 20);
   RequireRange("state_bytes", format.state_bytes, 0, 1 << 20);
-  return options.kind == StoreKind::kDirect ? internal::NewDirectStore(options, format)
-                                            : internal::NewRocksDbStore(options, format);
+  switch (options.kind) {
+    case StoreKind::kRocksDb:
+      return internal::NewRocksDbStore(options, format);
+    case StoreKind::kDirect:
+      return internal::NewDirectStore(options, format);
+  }
+  throw InputError("a store's kind is not one of StoreKind's");
 }
 
 std::unique_ptr<RowStore> OpenRocksDbStore(const StoreOptions& options, RowFormat format) {

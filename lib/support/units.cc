@@ -84,6 +84,14 @@ std::string FormatRate(double per_second, std::string_view unit) {
   return FormatScaled(per_second, unit) + "/s";
 }
 
+std::string FormatCounter(double value, std::optional<double> other) {
+  if (value == std::floor(value) && std::abs(value) < 1e15) return StrFormat("{:.0f}", value);
+  const auto with = [](double number, int digits) { return StrFormat("{:.{}g}", number, digits); };
+  int digits = 6;
+  while (digits < 17 && other && with(value, digits) == with(*other, digits)) ++digits;
+  return with(value, digits);
+}
+
 std::string WithoutTrailingZeros(std::string text) {
   const size_t point = text.find('.');
   if (point == std::string::npos) return text;

@@ -17,6 +17,9 @@ std::string FormatScaled(double value, std::string_view unit);     // 3.40 kIOPS
 std::string FormatRate(double per_second, std::string_view unit);  // 4.56 GB/s
 inline std::string FormatBytes(double bytes) { return FormatScaled(bytes, "B"); }
 
+// With no more digits than tell it from `other`, but at least six.
+std::string FormatCounter(double value, std::optional<double> other);
+
 // Result files keep Highway's name for a SIMD target. This is the one that people know.
 inline std::string SimdName(const std::string& target) {
   return target == "AVX3" ? "AVX-512" : target;

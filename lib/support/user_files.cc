@@ -53,7 +53,10 @@ void WriteFile(const fs::path& path, std::string_view bytes) {
     internal::ReplaceFile(target, target.parent_path() / StrFormat(".recperf-{}.tmp", getpid()),
                           bytes, internal::Durability::kVisible);
   } catch (const IoError& error) {
-    throw InputError(StrFormat("cannot write {}: {}", path.string(), error.what()));
+    // The user knows nothing of the draft that the error names before its reason.
+    const std::string_view message = error.what();
+    throw InputError(
+        StrFormat("cannot write {}: {}", path.string(), message.substr(message.rfind(": ") + 2)));
   }
 }
 

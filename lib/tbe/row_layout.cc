@@ -5,7 +5,6 @@
 #include "lib/core/arithmetic.h"
 
 namespace recperf {
-namespace {}  // namespace
 
 TableLayout::TableLayout(const TableConfig& table, const OptimizerConfig& optimizer)
     : state_offset(RoundUp(table.dim, 4) * BytesOf(table.precision)) {

@@ -23,6 +23,9 @@ def doc_examples(page):
     assert blocks
     return "\n".join(blocks)
 
+# pytest has no limit of its own, so this ends a program that hangs, as Bazel would.
+RUNNER_SECONDS = 900
+
 
 def run_python(*arguments):
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -30,7 +33,7 @@ def run_python(*arguments):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=environment, **pipes) as process:
         try:
-            output = process.communicate(timeout=600)[0]
+            output = process.communicate(timeout=RUNNER_SECONDS)[0]
         finally:
             process.terminate()  # torchrun passes this on to its workers, unlike a kill
     return process.returncode, output

@@ -1,4 +1,4 @@
-// Runs benchmark benchmarks under nsys and prints their time by NVTX range. See docs/profiling.md.
+// Runs benchmarks under nsys and prints their time by NVTX range. See docs/profiling.md.
 
 #include <unistd.h>
 
@@ -79,7 +79,7 @@ int Main(int argc, char** argv) {
   double seconds = 0.5;
   bool install = false;
   Flags flags("profile",
-              "Runs benchmark benchmarks under nsys and prints their time by NVTX range.");
+              "Runs benchmarks under nsys and prints their time by NVTX range.");
   flags.Add("-o,--output", &output,
             "The .nsys-rep, or a folder; by default one named after the benchmark, in this folder");
   flags.Add("--side", &side, "The side to run").OneOf({"all", "ours", "baseline", "ceiling"});

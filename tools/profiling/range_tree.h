@@ -32,7 +32,7 @@ struct SideRanges {
 using RangeTree = std::map<std::string, SideRanges>;
 inline constexpr char kBetweenSlices[] = "between slices";
 
-// SQL for nsys's SQLite export. Each benchmark is an event: kind, start, end, thread, payload,
+// SQL for nsys's SQLite export. Each row is an event: kind, start, end, thread, payload,
 // name.
 std::string EventQuery(bool with_gpu);
 

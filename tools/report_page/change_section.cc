@@ -3,6 +3,7 @@
 #include <map>
 
 #include "lib/core/text.h"
+#include "lib/support/units.h"
 #include "tools/report_page/sections.h"
 #include "tools/report_page/units.h"
 
@@ -80,8 +81,8 @@ Html Details(const RowVerdict& row) {
   if (!row.note.empty()) html.Add("<small>{}</small>", row.note);
   for (const verdict::CounterChange& counter : row.counters) {
     html.Add(R"(<small class="{}">{} {} → {}</small>)", counter.worse ? "worse" : "better",
-             counter.name, counter.base ? StrFormat("{}", *counter.base) : "none",
-             counter.next ? StrFormat("{}", *counter.next) : "lost");
+             counter.name, counter.base ? FormatCounter(*counter.base, counter.next) : "none",
+             counter.next ? FormatCounter(*counter.next, counter.base) : "lost");
   }
   return html;
 }

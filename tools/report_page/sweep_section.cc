@@ -52,7 +52,7 @@ Chart MakeChart(const Sweep& sweep) {
 Html SweepSection(const Run& run) {
   std::vector<Sweep> sweeps = FindSweeps(run.rows);
   if (sweeps.empty()) return {};
-  // Line plots are all one height, so together they make even benchmarks.
+  // Line plots are all one height, so together they make even rows.
   std::ranges::stable_partition(sweeps, &Sweep::numeric);
   Html plots;
   for (const Sweep& sweep : std::span(sweeps).first(std::min(sweeps.size(), kMostPlots))) {

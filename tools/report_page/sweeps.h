@@ -25,7 +25,7 @@ struct Sweep {
       points;  // At least two. Ascending if numeric, else in the benchmarks' order.
 };
 
-// Considers only benchmarks with a positive time. The result points into `benchmarks`.
+// Considers only benchmarks with a positive time. The result points into `rows`.
 std::vector<Sweep> FindSweeps(std::span<const results::Row> rows);
 
 }  // namespace recperf::report

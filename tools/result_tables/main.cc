@@ -1,10 +1,9 @@
 #include <cstdlib>
 #include <exception>
-#include <fstream>
 #include <iostream>
-#include <iterator>
 
 #include "lib/core/error.h"
+#include "lib/core/file.h"
 #include "lib/core/text.h"
 #include "lib/support/flags.h"
 #include "lib/support/user_files.h"
@@ -17,9 +16,7 @@ namespace fs = std::filesystem;
 
 // Without the carriage returns that a checkout may have.
 std::string ReadText(const fs::path& path) {
-  std::ifstream in(path);
-  if (!in) throw InputError("cannot read " + path.string());
-  std::string text(std::istreambuf_iterator<char>(in), {});
+  std::string text = internal::ReadWholeFile(path);
   std::erase(text, '\r');
   return text;
 }

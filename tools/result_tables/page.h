@@ -3,7 +3,7 @@
 // A table stands between a line `<!-- table: KIND ARGUMENTS -->` and a line `<!-- end -->`:
 //
 //   runs MACHINE               the files of results/MACHINE, which all other tables draw on
-//   rows REGEX [COUNTER...]    each row that matches and that no earlier `rows` has
+//   rows REGEX [COUNTER...]    each benchmark that matches and that no earlier `rows` has
 //   means REGEX                the geometric mean speedup of each group of benchmarks that match
 //   rest                       the benchmarks that no other table accounts for
 //

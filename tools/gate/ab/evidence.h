@@ -17,7 +17,7 @@ inline constexpr double kError = 0.05;
 
 class Evidence {
  public:
-  // `benchmarks` is the number of quantities judged together.
+  // `rows` is the number of quantities judged together.
   Evidence(double threshold, int64_t rows) : threshold_(threshold), rows_(rows) {}
 
   // Adds one fresh pair's log(NEW ÷ BASE), unless the question is decided.

@@ -19,7 +19,7 @@ struct Sampling {
   std::mt19937_64 random{std::random_device()()};
 };
 
-// Both record their findings in the benchmarks, and may stop before the last benchmark.
+// Both record their findings in each benchmark's entry, and may stop before the last.
 
 // For binaries with our harness. Throws Broken if a side does not even start.
 void SampleInLockstep(const std::vector<Entry*>& rows, Sampling* sampling);

@@ -105,7 +105,7 @@ void Append(const std::vector<std::string>& lines, std::vector<std::string>* to)
   }
 }
 
-// `out->benchmarks` parallels `matches`, here and below.
+// `out->rows` parallels `matches`, here and below.
 void JudgeMetrics(const std::vector<Match>& matches, const Conditions& conditions,
                   const Options& options, Comparison* out) {
   Append(conditions.against_metric, &out->not_comparable);
@@ -177,7 +177,7 @@ void JudgeAllCounters(const std::vector<Match>& matches, const Conditions& condi
   }
   if (!any && options.metric == Metric::kCountersOnly) {
     out->warnings.emplace_back(
-        "no benchmark has an exact counter, so only the benchmarks were checked");
+        "no benchmark has an exact counter, so only their names were checked");
   }
 }
 
@@ -206,7 +206,7 @@ std::string Describe(std::span<const ResultFile> files) {
 
 std::string Method(const Options& options) {
   if (options.metric == Metric::kCountersOnly)
-    return "Only benchmarks and exact counters are compared.";
+    return "Only names and exact counters are compared.";
   return StrFormat(
       "Judged on {} at a threshold of {:g}%, with Holm's correction at {} across benchmarks. "
       "Each interval is 95% for its benchmark.",

@@ -16,8 +16,8 @@ inline constexpr double kAlpha = 0.05;
 // One benchmark as each process of one side measured it.
 using Runs = std::vector<const results::Row*>;
 
-// Fills in `benchmark`'s figures. If a ratio can be formed it sets `p`, not yet adjusted, and
-// leaves the verdict to the caller; otherwise it sets the verdict and a note. `benchmarks` is how
+// Fills in `row`'s figures. If a ratio can be formed it sets `p`, not yet adjusted, and
+// leaves the verdict to the caller; otherwise it sets the verdict and a note. `rows` is how
 // many are compared.
 void Weigh(const Runs& base, const Runs& next, verdict::Metric metric, int64_t rows,
            verdict::RowVerdict* row);

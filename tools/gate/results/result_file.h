@@ -1,8 +1,7 @@
 // Reads Google Benchmark JSON, ours or anyone's, into plain structs.
 //
 //   const ResultFile file = ReadResultFile("base.json");
-//   for (const Benchmark& benchmark : file.rows) Plot(row.name, row.real_ns.Typical(),
-//   row.Counter("speedup"));
+//   for (const Row& row : file.rows) Plot(row.name, row.real_ns.Typical(), row.Counter("speedup"));
 
 #pragma once
 

@@ -1,4 +1,4 @@
-// Groups the entries of a "benchmarks" list, in any order, into benchmarks.
+// Collects the repetitions and aggregates of a "benchmarks" list, in any order, by name.
 
 #pragma once
 

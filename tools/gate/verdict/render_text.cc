@@ -23,21 +23,12 @@ std::string Value(std::optional<double> value, Metric metric) {
   return WithoutTrailingZeros(FormatNanoseconds(*value, 4));
 }
 
-// With no more digits than tell it from `other`, but at least six.
-std::string Counter(double value, std::optional<double> other) {
-  if (value == std::floor(value) && std::abs(value) < 1e15) return StrFormat("{:.0f}", value);
-  const auto with = [](double number, int digits) { return StrFormat("{:.{}g}", number, digits); };
-  int digits = 6;
-  while (digits < 17 && other && with(value, digits) == with(*other, digits)) ++digits;
-  return with(value, digits);
-}
-
 std::string Details(const RowVerdict& row) {
   std::string text = row.note;
   for (const CounterChange& counter : row.counters) {
     text += StrFormat("{}{} {} -> {}", text.empty() ? "" : "; ", counter.name,
-                      counter.base ? Counter(*counter.base, counter.next) : "none",
-                      counter.next ? Counter(*counter.next, counter.base) : "lost");
+                      counter.base ? FormatCounter(*counter.base, counter.next) : "none",
+                      counter.next ? FormatCounter(*counter.next, counter.base) : "lost");
   }
   return text;
 }

@@ -44,11 +44,15 @@ class Timer:
         """Every measurement passes through here before anything is decided by it."""
         return value
 
+    def typical(self, seconds: Sequence[float]) -> float:
+        """The time to report for these rounds. Google Benchmark's is the mean."""
+        return statistics.fmean(seconds)
+
 
 @dataclass(frozen=True)
 class Sample:
     iterations: int
-    # Of our side: the mean for one iteration.
+    # Of our side, for one iteration.
     seconds: float
     cpu_seconds: float
     # `speedup` with its interval, `speedup_over_defaults` and `of_ceiling`, as far as they apply.
@@ -87,7 +91,7 @@ class Pairing:
             ratios["of_ceiling"] = over[self._ceiling[0]].median
         iterations = len(times[ours]) * self._calls[ours] * ours.jobs
         cpu_seconds = self._our_cpu_seconds / iterations
-        return Sample(iterations, statistics.fmean(times[ours]), cpu_seconds, ratios, baseline)
+        return Sample(iterations, self._timer.typical(times[ours]), cpu_seconds, ratios, baseline)
 
     def _trial(self, rough: dict[Side, float]) -> list[Side]:
         """The fastest way, if there is any."""
