@@ -52,7 +52,7 @@ use_released_labels() {
   cat >released/BUILD.bazel <<END
 filegroup(name = "labels", testonly = True, srcs = [$(sed 's/.*/"@recperf&",/' "$top/tests/include/released_labels.txt")])
 cc_library(name = "paths", srcs = ["released_paths.cc"], linkstatic = True, deps = ["@recperf//" + label for label in [
-    "bench/harness:scratch", "lib/core:version", "lib/gather:copy_planner", "bench/harness:row"]])
+    "bench/harness:scratch", "bench/harness:table", "lib/core:version", "lib/gather:copy_planner", "bench/harness:row"]])
 END
 }
 

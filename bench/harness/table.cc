@@ -122,7 +122,7 @@ std::string Table::Line(const Run& run) {
                    bytes   ? FormatRate(*bytes, "B")
                    : items ? FormatRate(*items, "")
                            : "-",
-                   speedup ? StrFormat("{:.2f}x", *speedup) : "-", idle ? "-" : IntervalOf(run),
+                   speedup ? StrFormat("{:.2f}x", *speedup) : "-", IntervalOf(run),
                    share ? StrFormat("{:.0f}%", 100 * *share) : "-",
                    aggregate ? "(" + run.aggregate_name + ")" : BaselineOf(run.report_label));
 }

@@ -20,8 +20,8 @@ void MixDimensions(ModelSpec& spec) {
   std::mt19937_64 random(spec.seed);
   for (TableSpec& table : spec.tables) {
     int64_t& dim = table.table.dim;
-    dim = std::clamp<int64_t>(RoundUp(dim / 2 + static_cast<int64_t>(random() % dim), 4), 4,
-                              kMaxDim);
+    dim =
+        std::clamp<int64_t>(RoundUp(dim / 2 + static_cast<int64_t>(random() % dim), 4), 4, kMaxDim);
   }
 }
 

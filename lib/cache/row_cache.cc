@@ -47,18 +47,22 @@ RowCache::RowCache(const CacheOptions& options, int64_t row_bytes, RowBacking& b
 
 RowCache::~RowCache() = default;
 
-void RowCache::OrFail(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (...) {
-    reader_.Fail(std::current_exception());
-    throw;
-  }
-}
-
 RowCache::Ticket RowCache::Request(std::span<const IdRun> runs, Access access) {
   RECPERF_RANGE("cache/admit");
   const Stopwatch watch(stats_.admit_seconds);
+  return failure_.Guard([&] { return Admit(runs, access); });
+}
+
+void RowCache::MarkDirty(const Ticket& ticket) {
+  failure_.Check();
+  directory_.MarkDirty(ticket.pinned);
+}
+
+void RowCache::Release(const Ticket& ticket) {
+  if (!failure_.happened()) directory_.Release(ticket.pinned);
+}
+
+RowCache::Ticket RowCache::Admit(std::span<const IdRun> runs, Access access) {
   Admission admission = directory_.Admit(runs, access);
   const int64_t misses = std::ssize(admission.fills.keys);
   const int64_t tier_hits = std::ssize(admission.promotions.slots);
@@ -72,19 +76,16 @@ RowCache::Ticket RowCache::Request(std::span<const IdRun> runs, Access access) {
   Ticket ticket{std::move(admission.slots), std::move(admission.pinned), last_job_};
   if (misses + tier_hits + WriteBacksIn(admission) == 0 && admission.demotions.slots.empty())
     return ticket;
-  // If this fails, the directory lists rows that will never be loaded.
-  OrFail([&] {
-    if (const int64_t slots = directory_.num_slots(); slots > memory_slots_) {
-      Drain();
-      memory_->Grow(slots + slots / 4);
-      memory_slots_ = slots + slots / 4;
-    }
-    ticket.job = last_job_ =
-        reader_.Post([this, traffic = std::move(admission), fence = memory_->FenceAfterKernels()] {
-          fence();
-          Move(traffic);
-        });
-  });
+  if (const int64_t slots = directory_.num_slots(); slots > memory_slots_) {
+    Drain();
+    memory_->Grow(slots + slots / 4);
+    memory_slots_ = slots + slots / 4;
+  }
+  ticket.job = last_job_ =
+      reader_.Post([this, traffic = std::move(admission), fence = memory_->FenceAfterKernels()] {
+        fence();
+        Move(traffic);
+      });
   return ticket;
 }
 
@@ -133,33 +134,39 @@ void RowCache::Save(std::span<const RowKey> keys, std::span<std::byte* const> ro
 void RowCache::Await(const Ticket& ticket) {
   RECPERF_RANGE("cache/wait");
   const Stopwatch watch(stats_.wait_seconds);
-  reader_.WaitFor(ticket.job);
-  writer_.WaitFor(0);  // only to learn of a failure
+  failure_.Guard([&] {
+    reader_.WaitFor(ticket.job);
+    writer_.WaitFor(0);  // only to learn of a failure
+  });
 }
 
 void RowCache::Drain() {
   RECPERF_RANGE("cache/drain");
-  reader_.WaitForAll();
-  writer_.WaitForAll();
+  failure_.Guard([this] {
+    reader_.WaitForAll();
+    writer_.WaitForAll();
+  });
 }
 
 void RowCache::Flush() {
   Drain();
+  failure_.Guard([this] { SaveDirtyRows(); });
+}
+
+void RowCache::SaveDirtyRows() {
   const Traffic dirty = directory_.TakeDirty();
   RECPERF_RANGE("cache/flush", WriteBacksIn(dirty));
   stats_.write_backs += WriteBacksIn(dirty);
   const size_t rows_at_once = 1 + (8 << 20) / row_bytes_;  // bounds the memory for copies
-  OrFail([&] {
-    memory_->FenceAfterKernels()();
-    for (const Moves* moves : {&dirty.write_backs, &dirty.tier_write_backs}) {
-      for (size_t i = 0; i < moves->keys.size(); i += rows_at_once) {
-        const size_t count = std::min(rows_at_once, moves->keys.size() - i);
-        const auto slots = std::span(moves->slots).subspan(i, count);
-        Save(std::span(moves->keys).subspan(i, count),
-             moves == &dirty.write_backs ? CopyAside(slots, {}) : CopyAside({}, slots));
-      }
+  memory_->FenceAfterKernels()();
+  for (const Moves* moves : {&dirty.write_backs, &dirty.tier_write_backs}) {
+    for (size_t i = 0; i < moves->keys.size(); i += rows_at_once) {
+      const size_t count = std::min(rows_at_once, moves->keys.size() - i);
+      const auto slots = std::span(moves->slots).subspan(i, count);
+      Save(std::span(moves->keys).subspan(i, count),
+           moves == &dirty.write_backs ? CopyAside(slots, {}) : CopyAside({}, slots));
     }
-  });
+  }
 }
 
 CacheStats RowCache::stats() const {

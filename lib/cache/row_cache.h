@@ -4,15 +4,14 @@
 // batch. The reader copies a batch's victims aside and fills its slots, while the writer saves the
 // victims. The next batch waits for that, so a read always sees every earlier eviction.
 //
-// Use a cache from one thread at a time. After the storage has failed once, rows may have been
-// lost, so every later wait throws that failure.
+// Use a cache from one thread at a time. After any failure, of the storage or of an allocation,
+// rows may have been lost, so every later request and wait throws.
 
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -20,6 +19,7 @@
 #include "lib/cache/directory.h"
 #include "lib/cache/slot_memory.h"
 #include "lib/cache/worker.h"
+#include "lib/core/first_failure.h"
 #include "lib/core/huge_pages.h"
 
 namespace recperf::internal {
@@ -66,8 +66,8 @@ class RowCache {
   // Waits until the batch's rows are in their slots.
   void Await(const Ticket& ticket);
   // REQUIRES: Await has returned.
-  void MarkDirty(const Ticket& ticket) { directory_.MarkDirty(ticket.pinned); }
-  void Release(const Ticket& ticket) { directory_.Release(ticket.pinned); }
+  void MarkDirty(const Ticket& ticket);
+  void Release(const Ticket& ticket);
 
   // Slot s starts at rows() + s * row_bytes. Both are valid until the next Request.
   std::byte* rows() const { return memory_->rows(); }
@@ -81,8 +81,8 @@ class RowCache {
   CacheStats stats() const;
 
  private:
-  // Runs `work`, and makes its failure the cache's.
-  void OrFail(const std::function<void()>& work);
+  Ticket Admit(std::span<const IdRun> runs, Access access);
+  void SaveDirtyRows();
   void Move(const Traffic& traffic);
   // Copies the rows of the slots to aside_, and returns where each is.
   std::vector<std::byte*> CopyAside(std::span<const int32_t> slots,
@@ -98,6 +98,7 @@ class RowCache {
   HugeBuffer tier_;
   std::vector<std::byte> aside_;
   int64_t last_job_ = 0;
+  FirstFailure failure_{"the TBE"};
   CacheStats stats_;
   std::atomic<double> load_seconds_ = 0;
   std::atomic<double> save_seconds_ = 0;

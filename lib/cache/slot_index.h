@@ -76,8 +76,9 @@ class SlotIndex {
   void Put(Entry entry) { entries_[PositionOf(entry.hash, kNone)] = entry; }
 
   void Grow() {
-    mask_ = 2 * mask_ + 1;
-    for (const Entry entry : std::exchange(entries_, HugeVector<Entry>(mask_ + 1))) {
+    const HugeVector<Entry> old = std::exchange(entries_, HugeVector<Entry>(2 * entries_.size()));
+    mask_ = entries_.size() - 1;
+    for (const Entry entry : old) {
       if (entry.slot != kNone) Put(entry);
     }
   }

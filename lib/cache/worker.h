@@ -22,9 +22,9 @@ class Worker {
   int64_t Post(std::function<void()> job);
   void WaitFor(int64_t job);
   void WaitForAll();
-  void Fail(std::exception_ptr failure);
 
  private:
+  void Fail(std::exception_ptr failure);
   void Run(const std::stop_token& stop);
 
   std::mutex mutex_;

@@ -96,6 +96,7 @@ void CheckSupported(const std::string& name, const at::Tensor& tensor) {
 }
 
 Entry MakeEntry(const std::string& name, const at::Tensor& tensor) {
+  RefuseTransforms("a checkpoint");
   CheckSupported(name, tensor);
   const bool sharded = ShardedTensor::Is(tensor);
   Entry entry{.dtype = tensor.scalar_type()};

@@ -1,7 +1,9 @@
-// A load plans every read, checks every file that the plan needs, and only then copies.
+// A load plans every read, checks every file that the plan needs and every value that changes its
+// dtype, and only then copies.
 
 #include <ATen/ATen.h>
 
+#include "lib/checkpoint/casts.h"
 #include "lib/checkpoint/checkpoint.h"
 #include "lib/checkpoint/data_file.h"
 #include "lib/checkpoint/entry.h"
@@ -9,6 +11,7 @@
 #include "lib/core/nvtx.h"
 #include "lib/core/text.h"
 #include "lib/wrappers/backend_tensor.h"
+#include "lib/wrappers/box_tree.h"
 #include "lib/wrappers/boxes.h"
 
 namespace recperf {
@@ -20,6 +23,7 @@ struct Pass {
   std::string shard;
   const ChunkRecord* chunk;
   at::ScalarType dtype;
+  at::ScalarType target_dtype;
   int64_t chunk_bytes;
   Box wanted;
   std::vector<const Piece*> targets;
@@ -58,12 +62,12 @@ void CheckFit(const std::string& name, const Entry& entry, const TensorRecord& s
   if (const auto fault = TilingFault(boxes, saved.size)) fail("in the index, " + *fault);
 }
 
-void Extend(Box& hull, const Box& box) {
-  for (size_t d = 0; d < box.size.size(); ++d) {
-    const int64_t end = std::max(hull.offset[d] + hull.size[d], box.offset[d] + box.size[d]);
-    hull.offset[d] = std::min(hull.offset[d], box.offset[d]);
-    hull.size[d] = end - hull.offset[d];
-  }
+template <class Pieces>
+BoxTree TreeOf(const Pieces& pieces) {
+  std::vector<const Box*> boxes;
+  boxes.reserve(pieces.size());
+  for (const auto& piece : pieces) boxes.push_back(&piece->box());
+  return BoxTree(std::move(boxes));
 }
 
 void PlanTensor(const std::string& name, const Entry& entry, const Index& index,
@@ -75,16 +79,16 @@ void PlanTensor(const std::string& name, const Entry& entry, const Index& index,
   const TensorRecord& saved = found->second;
   CheckFit(name, entry, saved);
   const at::ScalarType dtype = DtypeNamed(name, saved.dtype);
+  const BoxTree pieces = TreeOf(entry.pieces);
   for (const ChunkRecord& chunk : saved.chunks) {
     std::map<std::pair<int64_t, int64_t>, Pass> by_rows;
-    for (const std::unique_ptr<Piece>& piece : entry.pieces) {
-      const std::optional<Box> part = Intersect(chunk.box, piece->box());
-      if (!part) continue;
-      const auto rows = part->size.empty() ? std::pair<int64_t, int64_t>()
-                                           : std::pair(part->offset[0], part->size[0]);
-      Pass& pass = by_rows.try_emplace(rows, Pass{"", &chunk, dtype, 0, *part}).first->second;
-      Extend(pass.wanted, *part);
-      pass.targets.push_back(piece.get());
+    for (const auto& [position, part] : pieces.Meeting(chunk.box)) {
+      const auto rows = part.size.empty() ? std::pair<int64_t, int64_t>()
+                                          : std::pair(part.offset[0], part.size[0]);
+      Pass& pass =
+          by_rows.try_emplace(rows, Pass{"", &chunk, dtype, entry.dtype, 0, part}).first->second;
+      Extend(pass.wanted, part);
+      pass.targets.push_back(entry.pieces[position].get());
     }
     for (auto& [rows, pass] : by_rows) {
       pass.shard = StrFormat("the shard {} of tensor {}", Describe(chunk.box), Quoted(name));
@@ -98,7 +102,10 @@ void PlanTensor(const std::string& name, const Entry& entry, const Index& index,
   }
 }
 
-void RunPass(const Pass& pass, DataFileReader& reader) {
+// Calls use(target, part of its box, the values there).
+template <class Use>
+void RunPass(const Pass& pass, DataFileReader& reader, const Use& use) {
+  const BoxTree targets = TreeOf(pass.targets);
   const auto element = static_cast<int64_t>(c10::elementSize(pass.dtype));
   ForEachSlab(pass.chunk->box, pass.wanted, element, [&](const Box& slab, int64_t begin) {
     const int64_t end = begin + *CheckedVolume(slab.size) * element;
@@ -106,12 +113,26 @@ void RunPass(const Pass& pass, DataFileReader& reader) {
     const std::span<std::byte> bytes =
         reader.Read(*pass.chunk, pass.chunk_bytes, begin, end, pass.shard);
     const at::Tensor values = at::from_blob(bytes.data(), slab.size, pass.dtype);
-    for (const Piece* target : pass.targets) {
-      if (const std::optional<Box> part = Intersect(slab, target->box())) {
-        target->Write(*part, Narrow(values, slab, *part));
-      }
+    for (const auto& [position, part] : targets.Meeting(slab)) {
+      use(*pass.targets[position], part, Narrow(values, slab, part));
     }
   });
+}
+
+void CheckCast(const Pass& pass, DataFileReader& reader) {
+  if (!CastMayFail(pass.dtype, pass.target_dtype)) return;
+  RunPass(pass, reader,
+          [&](const Piece& /*target*/, const Box& /*part*/, const at::Tensor& values) {
+            if (const auto fault = CastFault(values, pass.target_dtype)) {
+              throw InputError(StrFormat("cannot load {}, which is {}, into a {} tensor: {}",
+                                         pass.shard, c10::toString(pass.dtype),
+                                         c10::toString(pass.target_dtype), *fault));
+            }
+          });
+}
+
+void Copy(const Piece& target, const Box& part, const at::Tensor& values) {
+  target.Write(part, values);
 }
 
 // Files are open one at a time, because a checkpoint may have more than a process may open.
@@ -119,16 +140,19 @@ LoadResult Load(const std::filesystem::path& folder, const Index& index,
                 const std::map<std::string, Entry>& entries) {
   PassesByFile passes;
   for (const auto& [name, entry] : entries) PlanTensor(name, entry, index, passes);
+  LoadResult result{.step = index.step};
   for (auto& [file, list] : passes) {
-    const DataFileReader reader(folder, index.files[file], list[0].shard);
+    DataFileReader reader(folder, index.files[file], list[0].shard);
     for (const Pass& pass : list) reader.CheckPlace(*pass.chunk, pass.chunk_bytes, pass.shard);
     std::ranges::stable_sort(list, {}, [](const Pass& pass) { return pass.chunk->data_at; });
+    const int64_t header_bytes = reader.bytes_read();
+    for (const Pass& pass : list) CheckCast(pass, reader);
+    result.bytes_read += reader.bytes_read() - header_bytes;
   }
-  LoadResult result{.step = index.step};
   for (const auto& [file, list] : passes) {
     RECPERF_RANGE("wrappers/checkpoint/read");
     DataFileReader reader(folder, index.files[file], list[0].shard);
-    for (const Pass& pass : list) RunPass(pass, reader);
+    for (const Pass& pass : list) RunPass(pass, reader, Copy);
     result.bytes_read += reader.bytes_read();
   }
   return result;

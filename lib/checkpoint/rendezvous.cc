@@ -59,6 +59,9 @@ Rendezvous::Rendezvous(std::filesystem::path folder, const Options& options)
       options_(options),
       lock_(folder_ / StrFormat("lock-{}", options.rank),
             O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW),
+      messages_(options.rank == 0
+                    ? std::vector{folder_ / kCallName}
+                    : std::vector{folder_ / Up(options.rank), folder_ / Down(options.rank)}),
       nonce_(RandomId()) {
   // Some cluster file systems are mounted without locks; saving must still work there.
   if (lock_.TryLock() == EWOULDBLOCK) {
@@ -72,12 +75,7 @@ Rendezvous::Rendezvous(std::filesystem::path folder, const Options& options)
 }
 
 Rendezvous::~Rendezvous() {
-  if (options_.rank == 0) {
-    RemoveFile(folder_ / kCallName);
-  } else {
-    RemoveFile(folder_ / Up(options_.rank));
-    RemoveFile(folder_ / Down(options_.rank));
-  }
+  for (const std::filesystem::path& message : messages_) RemoveFile(message);
 }
 
 std::string Rendezvous::Round(const Work& work, const Decide& decide) {
@@ -143,9 +141,8 @@ Rendezvous::Outcome Rendezvous::Lead(const Outcome& own, const Decide& decide) {
   }
   if (verdict.status == Outcome::kOk && !absent.empty()) {
     const size_t shown = std::min<size_t>(absent.size(), 16);
-    verdict = {Outcome::kFailed,
-               StrFormat("{} of the ranks did not answer within {}: {}", absent.size(),
-                         options_.timeout, Bracketed(std::span(absent).first(shown)))};
+    verdict = {Outcome::kFailed, StrFormat("{} of the ranks did not answer {}: {}", absent.size(),
+                                           WaitLimit(), Bracketed(std::span(absent).first(shown)))};
   }
   if (verdict.status == Outcome::kOk) {
     verdict = Attempt([&] {
@@ -181,7 +178,7 @@ Rendezvous::Outcome Rendezvous::Follow(const Outcome& own) {
   });
   if (reply) return {static_cast<Outcome::Status>(reply->status), std::move(reply->text)};
   if (own.status != Outcome::kOk) return own;
-  return {Outcome::kFailed, StrFormat("rank 0 did not answer within {}", options_.timeout)};
+  return {Outcome::kFailed, StrFormat("rank 0 did not answer {}", WaitLimit())};
 }
 
 void Rendezvous::Post(const std::string& name, const std::string& heading,
@@ -191,12 +188,18 @@ void Rendezvous::Post(const std::string& name, const std::string& heading,
               Durability::kVisible);
 }
 
+std::string Rendezvous::WaitLimit() const {
+  return wait_.interrupted() ? "before the wait was interrupted"
+                             : StrFormat("within {}", options_.timeout);
+}
+
 bool Rendezvous::WaitFor(const std::function<bool()>& done) const {
   using std::chrono::duration_cast;
   const auto start = std::chrono::steady_clock::now();
   while (!done()) {
     const auto waited = std::chrono::steady_clock::now() - start;
     if (duration_cast<std::chrono::milliseconds>(waited) >= options_.timeout) return false;
+    if (wait_.interrupted()) return false;
     // Adds at most an eighth to the wait, and spares a file server during a long one.
     std::this_thread::sleep_for(std::clamp<std::chrono::nanoseconds>(
         waited / 8, std::chrono::microseconds(100), std::chrono::milliseconds(250)));

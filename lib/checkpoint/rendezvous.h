@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "lib/core/file.h"
+#include "lib/core/interrupt.h"
 
 namespace recperf::internal {
 
@@ -54,12 +55,17 @@ class Rendezvous {
   Outcome Follow(const Outcome& own);
 
   void Post(const std::string& name, const std::string& heading, const Outcome& outcome) const;
-  // Calls `done` until it is true. False if the time runs out first.
+  // Calls `done` until it is true. False if the time runs out or Ctrl-C comes first.
   bool WaitFor(const std::function<bool()>& done) const;
+  // Why the wait ended, as in "did not answer within 5s".
+  std::string WaitLimit() const;
 
   std::filesystem::path folder_;
   Options options_;
+  Interruptible wait_;
   File lock_;
+  // To remove at the end, which must allocate nothing.
+  std::vector<std::filesystem::path> messages_;
   // Rank 0's nonce is the call.
   std::string nonce_;
   std::string call_;

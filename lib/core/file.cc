@@ -1,11 +1,15 @@
 #include "lib/core/file.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cassert>
 #include <cstdio>
+#include <mutex>
+#include <set>
 #include <system_error>
 #include <utility>
 
@@ -31,6 +35,44 @@ std::string ContentsOf(const File& file) {
 fs::path FolderOf(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
+
+// A lock lasts while any process has its file open, so a forked child would keep it after its
+// parent's death. In the child, these descriptors are therefore turned to another file.
+class LockedDescriptors {
+ public:
+  static LockedDescriptors& Get() {
+    static auto* const all = new LockedDescriptors;
+    return *all;
+  }
+
+  void Add(int descriptor) {
+    const std::scoped_lock lock(mutex_);
+    descriptors_.insert(descriptor);
+  }
+
+  void Remove(int descriptor) {
+    const std::scoped_lock lock(mutex_);
+    descriptors_.erase(descriptor);
+  }
+
+ private:
+  LockedDescriptors() {
+    pthread_atfork([] { Get().mutex_.lock(); }, [] { Get().mutex_.unlock(); },
+                   [] { Get().DisownInChild(); });
+  }
+
+  void DisownInChild() {
+    for (const int descriptor : descriptors_) {
+      const int harmless = open("/", O_PATH | O_CLOEXEC);
+      dup3(harmless, descriptor, O_CLOEXEC);
+      close(harmless);
+    }
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::set<int> descriptors_;
+};
 
 }  // namespace
 
@@ -68,8 +110,11 @@ File::File(File&& other) noexcept
 
 File::~File() {
   if (descriptor_ < 0) return;
-  // A forked child, such as a data loader, shares the lock, so closing alone might not end it.
-  if (locked_) flock(descriptor_, LOCK_UN);
+  if (locked_) {
+    // A child that is only just starting still shares the lock, so closing alone might not end it.
+    flock(descriptor_, LOCK_UN);
+    LockedDescriptors::Get().Remove(descriptor_);
+  }
   close(descriptor_);
 }
 
@@ -130,13 +175,21 @@ void File::Sync() const {
   if (error != EINVAL || !S_ISDIR(StatusOf(*this).st_mode)) FailWithErrno("sync", path_, error);
 }
 
+bool File::HasItsPath() const {
+  const struct stat own = StatusOf(*this);
+  struct stat named{};
+  return stat(path_.c_str(), &named) == 0 && named.st_ino == own.st_ino;
+}
+
 void File::Close() {
+  assert(!locked_);
   if (close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) FailWithErrno("write", path_);
 }
 
 int File::TryLock() {
-  locked_ = flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
-  return locked_ ? 0 : errno;
+  LockedDescriptors::Get().Add(descriptor_);
+  locked_ = true;
+  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
 }
 
 std::string ReadWholeFile(const fs::path& path) { return ContentsOf(File(path, O_RDONLY)); }
@@ -167,7 +220,7 @@ void ReplaceFile(const fs::path& path, const fs::path& draft, std::string_view b
   try {
     WriteWholeFile(draft, bytes, durability);
     PublishFile(draft, path, durability);
-  } catch (const IoError&) {
+  } catch (...) {
     RemoveFile(draft);
     throw;
   }

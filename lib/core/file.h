@@ -48,6 +48,8 @@ class File {
   int descriptor() const { return descriptor_; }
   const std::filesystem::path& path() const { return path_; }
   int64_t size() const;
+  // False once the file has been removed or replaced.
+  bool HasItsPath() const;
 
   // Returns the number of bytes read, which is short only at the end of the file.
   int64_t ReadAt(std::span<std::byte> bytes, int64_t offset) const;
@@ -62,8 +64,9 @@ class File {
   // NFS reports a full disk or quota only here, which the destructor cannot pass on.
   void Close();
 
-  // Takes an exclusive lock, which ends with this object or its process. Returns 0, or the errno:
-  // EWOULDBLOCK if the lock is taken, and another where the file system has no locks.
+  // Takes an exclusive lock, which ends with this object or its process. A forked child has no part
+  // in it, and cannot use this object. Returns 0, or the errno: EWOULDBLOCK if the lock is taken,
+  // and another where the file system has no locks.
   int TryLock();
 
  private:
@@ -73,7 +76,7 @@ class File {
   int flags_;
   int descriptor_;
   int64_t unflushed_ = 0;
-  bool locked_ = false;
+  bool locked_ = false;  // or has tried to
 };
 
 std::string ReadWholeFile(const std::filesystem::path& path);

@@ -39,6 +39,8 @@ HugeBuffer::HugeBuffer(int64_t bytes)
   AdviseHugePages(data_, bytes);
 }
 
+void HugeBuffer::KeepFromChildren() const { madvise(mapping_, mapped_bytes_, MADV_DONTFORK); }
+
 HugeBuffer::~HugeBuffer() { munmap(mapping_, mapped_bytes_); }
 
 }  // namespace recperf

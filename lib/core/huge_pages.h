@@ -27,6 +27,10 @@ class HugeBuffer {
 
   std::byte* data() const { return data_; }
 
+  // For memory that a disk reads into. Before Linux 6.5, a fork in the middle of a direct read
+  // could give the bytes to the child. REQUIRES: a child neither uses nor destroys this object.
+  void KeepFromChildren() const;
+
  private:
   size_t mapped_bytes_;
   void* mapping_;

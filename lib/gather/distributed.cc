@@ -8,6 +8,7 @@
 #include <string>
 
 #include "lib/copy/carve.h"
+#include "lib/copy/copy_plan.h"
 #include "lib/core/nvtx.h"
 #include "lib/gather/checks.h"
 #include "lib/gather/distributed/exchange.h"
@@ -21,6 +22,7 @@ namespace {
 using namespace internal;
 
 void CheckSendable(const char* op, at::TensorList inputs) {
+  RefuseTransforms(op);
   TORCH_CHECK(!CheckDense(op, inputs), op,
               ": no gradients flow between processes, but a tensor requires grad. Pass its "
               "detach(), or turn grad mode off");

@@ -17,7 +17,16 @@ at::Tensor EmptyOn(const at::Tensor& like, c10::SymIntArrayRef sizes) {
   return like.new_empty_symint(sizes);
 }
 
+// One meta tensor brings a call here, and the results for the others would hold garbage.
+void CheckAllMeta(const char* op, at::TensorList inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TORCH_CHECK(inputs[i].is_meta(), op, ": input ", i, " is on ", inputs[i].device(),
+                ", but another argument is on the meta device and has no data");
+  }
+}
+
 std::vector<at::Tensor> AllToOneMeta(at::TensorList inputs, at::Device /*target*/) {
+  CheckAllMeta(kAllToOne, inputs);
   std::vector<at::Tensor> outputs;
   for (const at::Tensor& input : inputs) outputs.push_back(EmptyOn(input, input.sym_sizes()));
   return outputs;
@@ -29,6 +38,7 @@ at::Tensor MergeMeta(at::TensorList inputs, c10::SymInt uncat_dim_size, at::Devi
                      c10::SymInt symbolic_cat_dim) {
   // NOLINTEND(performance-unnecessary-value-param)
   const int64_t cat_dim = symbolic_cat_dim.guard_int(__FILE__, __LINE__);
+  CheckAllMeta(kMerge, inputs);
   CheckMergeRanks(inputs, cat_dim);
   std::array<c10::SymInt, 2> sizes{uncat_dim_size, uncat_dim_size};
   sizes[cat_dim] = 0;
@@ -42,6 +52,7 @@ at::Tensor MergeMeta(at::TensorList inputs, c10::SymInt uncat_dim_size, at::Devi
 }
 
 at::Tensor SumMeta(at::TensorList inputs, at::Device /*target*/) {
+  CheckAllMeta(kSum, inputs);
   CheckSumTypes(inputs);
   const c10::SymIntArrayRef sizes = inputs[0].sym_sizes();
   for (size_t i = 1; i < inputs.size(); ++i) {
@@ -58,6 +69,7 @@ at::Tensor SumMeta(at::TensorList inputs, at::Device /*target*/) {
 at::Tensor PermuteMeta(const at::Tensor& input, const at::Tensor& /*offsets*/,
                        const at::Tensor& /*permutation*/, const at::Tensor& /*inverse_offsets*/,
                        const at::Tensor& /*inverse_permutation*/) {
+  CheckAllMeta(kPermute, input);
   TORCH_CHECK(input.dim() >= 2, kPermute, ": the input needs 2 or more dimensions, not ",
               input.dim());
   return EmptyOn(input, input.sym_sizes());

@@ -3,7 +3,6 @@
 #include "lib/gather/distributed.h"
 
 #include <ATen/core/Tensor.h>
-#include <ATen/ops/from_blob.h>
 #include <torch/library.h>
 
 #include <cstdint>
@@ -29,13 +28,6 @@ c10::intrusive_ptr<c10d::ProcessGroup> Group(const std::string& name) {
   return c10d::resolve_process_group(name);
 }
 
-// The same memory under a storage of its own, which keeps the message alive.
-at::Tensor Adopted(const at::Tensor& tensor) {
-  return at::from_blob(
-      tensor.mutable_data_ptr(), tensor.sizes(), [message = tensor.storage()](void* /*data*/) {},
-      tensor.options());
-}
-
 // Registered ops return separate storages. Small tensors are copied, so that keeping one does not
 // keep a whole message. So are those on a GPU, whose allocator must know them for record_stream.
 void Separate(std::vector<at::Tensor>& tensors) {
@@ -45,7 +37,7 @@ void Separate(std::vector<at::Tensor>& tensors) {
   CopyPlan plan(tensors.size());
   for (const at::Tensor& tensor : tensors) {
     if (tensor.is_cpu() && tensor.nbytes() >= kLargeBytes) {
-      results.push_back(Adopted(tensor));
+      results.push_back(tensor);
     } else {
       results.push_back(EmptyOutput(tensor.sizes(), tensor.scalar_type(), tensor.device()));
       plan.Add(results.back(), tensor);

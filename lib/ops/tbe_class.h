@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "lib/core/process.h"
 #include "lib/ops/registration.h"
 #include "lib/ops/tbe_settings.h"
 #include "lib/tbe/keyed_tbe.h"
@@ -26,7 +27,7 @@ using Args = c10::ArrayRef<IValue>;
 
 struct OpenTbe {
   // Python lets go of its own lock during a call.
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   TbeSettings settings;
   std::unique_ptr<Tbe> tbe;  // null once closed
 };

@@ -1,31 +1,22 @@
-// What OpenStore chooses between, and the checks that both share.
+// What OpenStore chooses between. It puts the checks that both need around them, so a back end
+// REQUIRES valid keys, a row for each, a snapshot of its own, and no use after a failed Write.
 
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <span>
 
-#include "lib/core/error.h"
 #include "lib/store/row_store.h"
 
 namespace recperf::internal {
 
+// Where RocksDB cuts its files. A store of 1 TB then has from 120 to 300, which can all stay open
+// under the usual limit of 1,024.
+inline constexpr int64_t kRocksDbFileBytes = int64_t{8} << 30;
+
 // REQUIRES: validated options and format.
-std::unique_ptr<RowStore> NewRocksDbStore(const StoreOptions& options, RowFormat format);
+std::unique_ptr<RowStore> NewRocksDbStore(const StoreOptions& options, RowFormat format,
+                                          int64_t file_bytes = kRocksDbFileBytes);
 std::unique_ptr<RowStore> NewDirectStore(const StoreOptions& options, RowFormat format);
-
-// Throws InputError unless all keys are valid and there is a row for each.
-void CheckKeys(std::span<const RowKey> keys, size_t num_rows);
-
-// The back end's own type. Throws InputError for a snapshot of another store.
-template <class OwnSnapshot>
-const OwnSnapshot* AsOwn(const RowStore::Snapshot* snapshot, const void* owner) {
-  const auto* own = dynamic_cast<const OwnSnapshot*>(snapshot);
-  if (snapshot != nullptr && (own == nullptr || own->owner() != owner)) {
-    throw InputError("the snapshot is of another store");
-  }
-  return own;
-}
 
 }  // namespace recperf::internal

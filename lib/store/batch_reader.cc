@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <liburing.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,6 +28,26 @@ constexpr int64_t kQueueDepth = 128;
 constexpr int64_t kLargestGap = 16 << 10;
 constexpr int64_t kLargestMerge = 64 << 10;
 constexpr int64_t kQueueBytes = 8 << 20;
+
+// Linux 5.1 to 5.5 have rings, but no IORING_OP_READ, and a sandbox may allow only some operations.
+bool RingsCanRead() {
+  const std::unique_ptr<io_uring_probe, decltype(&io_uring_free_probe)> probe(io_uring_get_probe(),
+                                                                              &io_uring_free_probe);
+  return probe && io_uring_opcode_supported(probe.get(), IORING_OP_READ) != 0;
+}
+
+// What the file system itself says: the least direct read that reaches the disk, or 0 if none does.
+// A read that works proves nothing, because btrfs and ext4 may serve it from the page cache.
+int64_t StatedAlignment(int file) {
+  struct statx status{};
+  if (statx(file, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+      (status.stx_mask & STATX_DIOALIGN) != 0) {
+    return status.stx_dio_offset_align;
+  }
+  struct statfs system{};
+  const bool btrfs = fstatfs(file, &system) == 0 && system.f_type == BTRFS_SUPER_MAGIC;
+  return btrfs ? system.f_bsize : kSectorBytes;
+}
 
 }  // namespace
 
@@ -57,21 +80,41 @@ struct BatchReader::Batch {
   int64_t buffer_bytes = kPageBytes;  // enough for any of them, in whole pages
 };
 
+// Memory for the disk to read into.
+class BatchReader::Buffer {
+ public:
+  std::byte* Reserve(int64_t bytes) {
+    if (bytes > bytes_) {
+      memory_ = std::make_unique<HugeBuffer>(bytes);
+      memory_->KeepFromChildren();
+      bytes_ = bytes;
+    }
+    return memory_->data();
+  }
+
+ private:
+  std::unique_ptr<HugeBuffer> memory_;
+  int64_t bytes_ = 0;
+};
+
 // An io_uring with its buffers, for one thread at a time.
 class BatchReader::Queue {
  public:
   // Null if the system refuses.
   static std::unique_ptr<Queue> Create() {
+    auto queue = std::make_unique<Queue>();
     // The first spares the caller an interrupt for each completion, but needs Linux 5.19.
     for (const unsigned flags : {IORING_SETUP_COOP_TASKRUN, 0U}) {
-      io_uring ring{};
-      if (io_uring_queue_init(kQueueDepth, &ring, flags) == 0) return std::make_unique<Queue>(ring);
+      queue->open_ = io_uring_queue_init(kQueueDepth, &queue->ring_, flags) == 0;
+      if (queue->open_) return queue;
     }
     return nullptr;
   }
 
-  explicit Queue(const io_uring& ring) : ring_(ring) {}
-  ~Queue() { io_uring_queue_exit(&ring_); }
+  Queue() = default;
+  ~Queue() {
+    if (open_) io_uring_queue_exit(&ring_);
+  }
 
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
@@ -79,12 +122,8 @@ class BatchReader::Queue {
   // Returns the first failure of a request, once none is in flight. Throws if the ring fails.
   std::exception_ptr Read(const Batch& batch) {
     const int64_t depth = std::clamp<int64_t>(kQueueBytes / batch.buffer_bytes, 4, kQueueDepth);
-    if (depth * batch.buffer_bytes > memory_bytes_) {
-      const int64_t bytes = std::max(depth * batch.buffer_bytes, kQueueBytes);
-      memory_ = std::make_unique<HugeBuffer>(bytes);
-      memory_bytes_ = bytes;
-    }
-    const auto buffer = [&](uint64_t slot) { return memory_->data() + slot * batch.buffer_bytes; };
+    std::byte* memory = buffer_.Reserve(std::max(depth * batch.buffer_bytes, kQueueBytes));
+    const auto buffer = [&](uint64_t slot) { return memory + slot * batch.buffer_bytes; };
     std::vector<uint64_t> free(depth);
     std::iota(free.rbegin(), free.rend(), 0);
 
@@ -123,15 +162,15 @@ class BatchReader::Queue {
     throw IoError("io_uring failed: " + std::generic_category().message(error));
   }
 
-  io_uring ring_;
-  std::unique_ptr<HugeBuffer> memory_;
-  int64_t memory_bytes_ = 0;
+  io_uring ring_{};
+  bool open_ = false;
+  Buffer buffer_;
 };
 
 BatchReader::BatchReader(int64_t alignment, bool allow_io_uring, int64_t threads)
     : alignment_(alignment), threads_(threads) {
-  if (std::unique_ptr<Queue> queue = allow_io_uring ? Queue::Create() : nullptr) {
-    idle_.push_back(std::move(queue));
+  if (std::unique_ptr<Queue> queue = allow_io_uring && RingsCanRead() ? Queue::Create() : nullptr) {
+    idle_queues_.push_back(std::move(queue));
     uses_io_uring_ = true;
   } else if (threads > 1) {
     pool_ = std::make_unique<IoPool>(static_cast<int>(threads));
@@ -174,33 +213,37 @@ void BatchReader::Read(std::span<const Extent> extents, const Deliver& deliver,
   counts->bytes += bytes;
 }
 
+template <class T>
+std::unique_ptr<T> BatchReader::Borrow(std::vector<std::unique_ptr<T>>& idle) {
+  const std::scoped_lock lock(mutex_);
+  if (idle.empty()) return nullptr;
+  std::unique_ptr<T> last = std::move(idle.back());
+  idle.pop_back();
+  return last;
+}
+
 void BatchReader::ReadWithQueue(const Batch& batch) {
-  std::unique_ptr<Queue> queue;
-  std::unique_lock lock(mutex_);
-  if (!idle_.empty()) {
-    queue = std::move(idle_.back());
-    idle_.pop_back();
-  }
-  lock.unlock();
+  std::unique_ptr<Queue> queue = Borrow(idle_queues_);
   if (!queue) queue = Queue::Create();
   // A limit on locked memory or descriptors can refuse a further ring.
   if (!queue) return ReadWithThreads(batch);
   const std::exception_ptr failure = queue->Read(batch);
-  lock.lock();
-  idle_.push_back(std::move(queue));
+  const std::scoped_lock lock(mutex_);
+  idle_queues_.push_back(std::move(queue));
   if (failure) std::rethrow_exception(failure);
 }
 
 void BatchReader::ReadWithThreads(const Batch& batch) {
   std::atomic<size_t> next = 0;
   const auto work = [&](size_t /*thread*/) {
-    size_t space = batch.buffer_bytes + kPageBytes;
-    const auto memory = std::make_unique_for_overwrite<std::byte[]>(space);
-    void* buffer = memory.get();
-    std::align(kPageBytes, batch.buffer_bytes, buffer, space);
+    std::unique_ptr<Buffer> buffer = Borrow(idle_buffers_);
+    if (!buffer) buffer = std::make_unique<Buffer>();
+    std::byte* memory = buffer->Reserve(batch.buffer_bytes);
     for (size_t i = next++; i < batch.requests.size(); i = next++) {
-      batch.Finish(batch.requests[i], static_cast<std::byte*>(buffer), /*read=*/-1);
+      batch.Finish(batch.requests[i], memory, /*read=*/-1);
     }
+    const std::scoped_lock lock(mutex_);
+    idle_buffers_.push_back(std::move(buffer));
   };
   pool_ ? pool_->Run(std::min<size_t>(threads_, batch.requests.size()), work) : work(0);
 }
@@ -218,10 +261,12 @@ int64_t DirectIoAlignment(const std::filesystem::path& folder) {
   const bool written = file >= 0 && pwrite(file, page.data(), kPageBytes, 0) >= 0;
   const bool refused = !written && (errno == EINVAL || errno == EOPNOTSUPP);
   const bool by_sector = written && pread(file, page.data(), kSectorBytes, kSectorBytes) > 0;
+  const int64_t stated = written ? StatedAlignment(file) : kPageBytes;
   if (file >= 0) close(file);
   unlink(path.c_str());
-  if (refused) return 0;
-  return by_sector ? kSectorBytes : kPageBytes;
+  // Our buffers and blocks are laid out for pages.
+  if (refused || stated == 0 || stated > kPageBytes) return 0;
+  return by_sector && stated <= kSectorBytes ? kSectorBytes : kPageBytes;
 }
 
 }  // namespace recperf::internal

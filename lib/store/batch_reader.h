@@ -50,8 +50,12 @@ class BatchReader {
  private:
   struct Request;
   struct Batch;
+  class Buffer;
   class Queue;
 
+  // Null if none is idle.
+  template <class T>
+  std::unique_ptr<T> Borrow(std::vector<std::unique_ptr<T>>& idle);
   Batch Plan(std::span<const Extent> extents, const Deliver& deliver) const;
   void ReadWithQueue(const Batch& batch);
   void ReadWithThreads(const Batch& batch);
@@ -61,7 +65,9 @@ class BatchReader {
   bool uses_io_uring_ = false;
   std::unique_ptr<IoPool> pool_;  // null if the callers do the reading
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Queue>> idle_;  // one for each caller there has been at a time
+  // One for each reader there has been at a time.
+  std::vector<std::unique_ptr<Queue>> idle_queues_;
+  std::vector<std::unique_ptr<Buffer>> idle_buffers_;
 };
 
 // For StoreStats::io_mode.
@@ -69,7 +75,7 @@ std::string IoMode(bool direct, bool io_uring, int64_t threads);
 
 inline constexpr char kProbeName[] = "direct-io-probe";
 
-// The smallest direct read that works in `folder`, or 0 if its file system refuses direct I/O.
+// The smallest read that passes the page cache by in `folder`, or 0 if none of a page or less does.
 int64_t DirectIoAlignment(const std::filesystem::path& folder);
 
 }  // namespace recperf::internal

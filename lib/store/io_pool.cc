@@ -16,7 +16,15 @@ IoPool::~IoPool() { pool_->JoinAllThreads(); }
 
 void IoPool::Run(size_t count, const std::function<void(size_t)>& task) {
   if (count == 1) return task(0);
-  std::vector<std::future<void>> results;
+  // Jobs refer to `task`, so nothing may leave before they end, a failure to start one included.
+  struct Results : std::vector<std::future<void>> {
+    ~Results() {
+      for (const std::future<void>& result : *this) {
+        if (result.valid()) result.wait();
+      }
+    }
+  } results;
+  results.reserve(count);
   for (size_t i = 0; i < count; ++i) {
     const auto job = std::make_shared<std::packaged_task<void()>>([&task, i] {
       thread_local bool named = false;
@@ -27,7 +35,6 @@ void IoPool::Run(size_t count, const std::function<void(size_t)>& task) {
     results.push_back(job->get_future());
     pool_->SubmitJob([job] { (*job)(); });
   }
-  for (const std::future<void>& result : results) result.wait();
   for (std::future<void>& result : results) result.get();
 }
 

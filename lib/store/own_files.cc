@@ -49,14 +49,14 @@ Found Find(const fs::path& folder) {
 
 std::vector<fs::path> OwnFiles(const fs::path& folder) { return Find(folder).files; }
 
-void RemoveOwnFiles(const fs::path& folder) {
+void RemoveOwnFiles(const fs::path& folder) noexcept {
   try {
     const Found found = Find(folder);
     for (const fs::path& file : found.files) unlink((folder / file).c_str());
     for (const fs::path& inner : found.folders) rmdir((folder / inner).c_str());
     rmdir(folder.c_str());
-  } catch (const fs::filesystem_error&) {
-    // A folder that cannot be listed stays as it is.
+  } catch (const std::exception&) {
+    // A folder that cannot be listed, for want of rights or of memory, stays as it is.
   }
 }
 

@@ -12,7 +12,7 @@ namespace recperf::internal {
 std::vector<std::filesystem::path> OwnFiles(const std::filesystem::path& folder);
 
 // Removes those files, and then the folders that are empty. What cannot be removed stays.
-void RemoveOwnFiles(const std::filesystem::path& folder);
+void RemoveOwnFiles(const std::filesystem::path& folder) noexcept;
 
 // Whether this is a file of rows. Those never change in a commit, and carry their own checksums.
 bool HoldsRows(const std::filesystem::path& file);

@@ -4,6 +4,7 @@
 #include <rocksdb/slice_transform.h>
 #include <rocksdb/statistics.h>
 #include <rocksdb/table.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -52,11 +53,31 @@ void TuneAsRecperf(int shards, RocksDbOptions& options, rocksdb::BlockBasedTable
   db.compaction_options_universal.max_size_amplification_percent = 150;
 }
 
+// Earlier releases cut files at 64 MiB, so a store may have more than a process can open. It takes
+// half of what is allowed, and closes the file that it has not read for the longest.
+void LimitOpenFiles(int64_t shards, rocksdb::Options& db) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  db.max_open_files = static_cast<int>(std::min<rlim_t>(files.rlim_cur, 1 << 20) / 2 / shards);
+  db.table_cache_numshardbits = 0;  // a part that fills early would close files for nothing
+}
+
 }  // namespace
 
-RocksDbOptions MakeRocksDbOptions(const StoreOptions& store) {
+RocksDbOptions MakeRocksDbOptions(const StoreOptions& store, int64_t file_bytes,
+                                  rocksdb::Env& env) {
   RocksDbOptions options;
   rocksdb::Options& db = options.db;
+  db.env = &env;
+  db.target_file_size_base = file_bytes;
+  LimitOpenFiles(store.shards, db);
+  // By default, files of over 30 days are rewritten, which doubles an old store when it is opened.
+  db.ttl = 0;
+  db.periodic_compaction_seconds = 0;
+  // Both logs grow with each flush, and a commit copies the second.
+  db.max_log_file_size = 256 << 10;
+  db.keep_log_file_num = 2;
+  db.max_manifest_file_size = 256 << 10;
   db.max_write_buffer_number = 4;
   db.write_buffer_size = store.write_buffer_bytes / store.shards / db.max_write_buffer_number;
   db.min_write_buffer_number_to_merge = 2;

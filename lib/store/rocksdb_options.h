@@ -17,6 +17,8 @@ struct RocksDbOptions {
   rocksdb::WriteOptions write;
 };
 
-RocksDbOptions MakeRocksDbOptions(const StoreOptions& options);
+// Gives `env` the threads that the options need. `file_bytes` is where our tuning cuts files.
+RocksDbOptions MakeRocksDbOptions(const StoreOptions& options, int64_t file_bytes,
+                                  rocksdb::Env& env);
 
 }  // namespace recperf::internal

@@ -11,9 +11,11 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <future>
 #include <utility>
 
 #include "lib/core/error.h"
+#include "lib/core/interrupt.h"
 #include "lib/core/nvtx.h"
 #include "lib/core/text.h"
 #include "lib/store/back_ends.h"
@@ -21,6 +23,7 @@
 #include "lib/store/io_pool.h"
 #include "lib/store/rocksdb_files.h"
 #include "lib/store/rocksdb_options.h"
+#include "lib/store/rocksdb_threads.h"
 #include "lib/store/row_store.h"
 #include "lib/store/store_folder.h"
 
@@ -28,6 +31,8 @@ namespace recperf::internal {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr char kCompacting[] = "waiting for the store's compaction";
 
 struct Entry {
   std::array<char, kKeyBytes> key;
@@ -85,21 +90,22 @@ struct Listener : rocksdb::EventListener {
 
 class RocksDbStore : public RowStore {
  public:
-  RocksDbStore(const StoreOptions& options, RowFormat format)
+  RocksDbStore(const StoreOptions& options, RowFormat format, int64_t file_bytes)
       : store_(options),
         format_(format),
         folder_(options.directory, StoreKind::kRocksDb, format, options.shards),
         reader_(options.allow_direct_io ? DirectIoAlignment(folder_.live()) : 0,
                 options.allow_io_uring && options.tuning == RocksDbTuning::kRecperf, /*threads=*/1),
-        options_(MakeRocksDbOptions(options)),
+        files_(options.tuning == RocksDbTuning::kRecperf ? NewRocksDbEnv(reader_, reads_)
+                                                         : nullptr),
+        env_(WithOwnThreads(files_ ? *files_ : *rocksdb::Env::Default())),
+        options_(MakeRocksDbOptions(options, file_bytes, *env_)),
         shards_(options.shards),
         pool_(static_cast<int>(options.io_threads)) {
     options_.db.create_if_missing = !folder_.has_commit();
     options_.db.listeners.push_back(listener_);
     options_.db.use_direct_io_for_flush_and_compaction = reader_.direct();
     if (options.tuning == RocksDbTuning::kRecperf) {
-      env_ = NewRocksDbEnv(reader_, reads_);
-      options_.db.env = env_.get();
       SizeBlocks(format, *options_.db.table_factory->GetOptions<rocksdb::BlockBasedTableOptions>());
     } else {
       options_.db.use_direct_reads = reader_.direct();
@@ -140,8 +146,8 @@ class RocksDbStore : public RowStore {
   std::vector<size_t> Read(std::span<const RowKey> keys, std::span<std::byte* const> rows,
                            const Snapshot* snapshot) override {
     RECPERF_RANGE("store/read", std::ssize(keys));
-    const std::vector<std::vector<Entry>> by_shard = Partition(keys, rows.size());
-    const auto* own_snapshot = AsOwn<ShardSnapshots>(snapshot, this);
+    const std::vector<std::vector<Entry>> by_shard = Partition(keys);
+    const auto* own_snapshot = static_cast<const ShardSnapshots*>(snapshot);
     // FBGEMM reads each shard in one call. Smaller pieces keep all I/O threads busy to the end.
     const size_t piece_size = store_.tuning == RocksDbTuning::kFbgemm
                                   ? keys.size()
@@ -166,11 +172,9 @@ class RocksDbStore : public RowStore {
 
   void Write(std::span<const RowKey> keys, std::span<const std::byte* const> rows) override {
     RECPERF_RANGE("store/write", std::ssize(keys));
-    const std::vector<std::vector<Entry>> by_shard = Partition(keys, rows.size());
+    const std::vector<std::vector<Entry>> by_shard = Partition(keys);
     if (keys.empty()) return;
     const auto row_bytes = static_cast<size_t>(format_.bytes());
-    RequireWhole();
-    torn_ = true;
     pool_.Run(shards_.size(), [&](size_t shard) {
       constexpr size_t kOverheadPerRow = 32;
       rocksdb::WriteBatch batch(by_shard[shard].size() * (row_bytes + kOverheadPerRow));
@@ -181,13 +185,11 @@ class RocksDbStore : public RowStore {
       }
       Check(shards_[shard]->Write(options_.write, &batch), "write to");
     });
-    torn_ = false;
     user_bytes_ += std::ssize(keys) * format_.bytes();
   }
 
   std::unique_ptr<Snapshot> TakeSnapshot() override {
     auto snapshot = std::make_unique<ShardSnapshots>();
-    snapshot->store = this;
     for (const auto& db : shards_)
       snapshot->shards.push_back(std::make_unique<rocksdb::ManagedSnapshot>(db.get()));
     return snapshot;
@@ -195,7 +197,6 @@ class RocksDbStore : public RowStore {
 
   void Commit(const std::string& metadata) override {
     RECPERF_RANGE("store/commit");
-    RequireWhole();
     folder_.Commit(metadata, [this](const fs::path& folder) {
       pool_.Run(shards_.size(), [&](size_t shard) {
         Check(shards_[shard]->Flush({}), "flush");
@@ -209,22 +210,37 @@ class RocksDbStore : public RowStore {
 
   void Drain() override {
     RECPERF_RANGE("store/drain");
-    for (const auto& db : shards_) Check(db->WaitForCompact({}), "compact");
+    const Interruptible wait;
+    rocksdb::WaitForCompactOptions a_while;
+    a_while.timeout = Interruptible::kPatience;
+    for (const auto& db : shards_) {
+      rocksdb::Status status;
+      while ((status = db->WaitForCompact(a_while)).IsTimedOut()) wait.Check(kCompacting);
+      Check(status, "compact");
+    }
   }
 
   void Compact() override {
     RECPERF_RANGE("store/compact");
-    pool_.Run(shards_.size(), [this](size_t shard) {
-      Check(shards_[shard]->CompactRange({}, nullptr, nullptr), "compact");
+    const Interruptible wait;
+    std::atomic<bool> canceled = false;
+    rocksdb::CompactRangeOptions whole;
+    whole.canceled = &canceled;
+    std::future<void> compacting = std::async(std::launch::async, [&] {
+      pool_.Run(shards_.size(), [&](size_t shard) {
+        Check(shards_[shard]->CompactRange(whole, nullptr, nullptr), "compact");
+      });
     });
+    while (compacting.wait_for(Interruptible::kPatience) != std::future_status::ready) {
+      if (wait.interrupted()) canceled = true;
+    }
+    wait.Check(kCompacting);
+    compacting.get();
     Drain();
   }
 
  private:
   struct ShardSnapshots : Snapshot {
-    const void* owner() const { return store; }
-
-    const RowStore* store = nullptr;
     std::vector<std::unique_ptr<rocksdb::ManagedSnapshot>> shards;
   };
 
@@ -234,13 +250,8 @@ class RocksDbStore : public RowStore {
                             status.ToString()));
   }
 
-  void RequireWhole() const {
-    if (torn_) Check(rocksdb::Status::IOError("an earlier write failed"), "write to");
-  }
-
   // Sorted keys read neighbouring blocks together, and go into a skip list faster.
-  std::vector<std::vector<Entry>> Partition(std::span<const RowKey> keys, size_t num_rows) const {
-    CheckKeys(keys, num_rows);
+  std::vector<std::vector<Entry>> Partition(std::span<const RowKey> keys) const {
     std::vector<std::pair<RowKey, size_t>> sorted(keys.size());
     for (size_t i = 0; i < keys.size(); ++i) sorted[i] = {keys[i], i};
     std::ranges::sort(sorted);
@@ -277,19 +288,20 @@ class RocksDbStore : public RowStore {
   StoreFolder folder_;
   BatchReader reader_;
   ReadCounts reads_;
-  std::unique_ptr<rocksdb::Env> env_;
+  const std::unique_ptr<rocksdb::Env> files_;  // null for RocksDB's own
+  const std::unique_ptr<rocksdb::Env> env_;
   RocksDbOptions options_;
   const std::shared_ptr<Listener> listener_ = std::make_shared<Listener>();
   std::atomic<int64_t> user_bytes_;
-  bool torn_ = false;  // a write failed, perhaps in only some of the shards
   std::vector<std::unique_ptr<rocksdb::DB>> shards_;
   IoPool pool_;
 };
 
 }  // namespace
 
-std::unique_ptr<RowStore> NewRocksDbStore(const StoreOptions& options, RowFormat format) {
-  return std::make_unique<RocksDbStore>(options, format);
+std::unique_ptr<RowStore> NewRocksDbStore(const StoreOptions& options, RowFormat format,
+                                          int64_t file_bytes) {
+  return std::make_unique<RocksDbStore>(options, format, file_bytes);
 }
 
 }  // namespace recperf::internal

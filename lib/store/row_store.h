@@ -2,7 +2,8 @@
 //
 // Writes are visible to later reads at once, but last only if a Commit follows: opening a store
 // discards whatever was written after its last commit. One thread at a time may write or commit;
-// any number may read beside it. Failures throw IoError, and unusable settings InputError.
+// any number may read beside it. Failures throw IoError, and unusable settings InputError. After a
+// failed Write, only snapshots can be read. In a forked child, every call throws InputError.
 
 #pragma once
 
@@ -116,7 +117,8 @@ class RowStore {
   // Of the last commit; empty if there has been none.
   virtual std::string metadata() const = 0;
 
-  // Waits for background work that is due, such as compaction.
+  // Waits for background work that is due, such as compaction. Ctrl-C ends this and Compact with an
+  // IoError, and the store stays usable.
   virtual void Drain() = 0;
   // Moves all rows from memory into files, and drops their old versions.
   virtual void Compact() = 0;

@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr char kManifest[] = "recperf-store";
 constexpr char kNextManifest[] = "recperf-store.next";
+constexpr char kLockFile[] = "recperf-store.lock";
 constexpr char kCommitPrefix[] = "commit-";
 constexpr char kMetadata[] = "metadata";
 
@@ -65,14 +66,33 @@ void Verify(const fs::path& folder, const ListedFile& listed) {
   }
 }
 
+void Lock(File& file, const fs::path& folder) {
+  const int error = file.TryLock();
+  if (error == 0 && file.HasItsPath()) return;
+  if (error != 0 && error != EWOULDBLOCK) FailWithErrno("lock", folder, error);
+  throw InputError(StrFormat(
+      "the store in {} is already open, here or in another process. A snapshot, and a view or "
+      "state dict made from one, keeps it open even after its TBE is closed",
+      folder.string()));
+}
+
 }  // namespace
+
+StoreFolder::LockFile::LockFile(const fs::path& folder)
+    : file_(folder / kLockFile, O_RDWR | O_CREAT | O_NOFOLLOW) {
+  Lock(file_, folder);
+}
 
 StoreFolder::StoreFolder(const fs::path& path, StoreKind kind, RowFormat format, int64_t shards)
     : path_(CreatedFolder(path)),
+      live_(path_ / "live"),
       folder_(path_, O_RDONLY | O_DIRECTORY),
       manifest_{.kind = kind, .format = format, .shards = shards} {
-  Lock();
+  // Earlier releases lock only the folder. NFS shows other hosts only the lock on a file.
+  Lock(folder_, path_);
   WithIoErrors([this] {
+    if (!fs::exists(path_ / kManifest)) RequireNoOtherFiles();
+    lock_file_.emplace(path_);
     fs::exists(path_ / kManifest) ? Resume() : Create();
     RebuildLive();
   });
@@ -104,17 +124,7 @@ int64_t StoreFolder::DiskBytes() const {
   return bytes;
 }
 
-void StoreFolder::Lock() {
-  const int error = folder_.TryLock();
-  if (error == 0) return;
-  if (error != EWOULDBLOCK) FailWithErrno("lock", path_, error);
-  throw InputError(StrFormat(
-      "the store in {} is already open, here or in another process. A snapshot, and a view or "
-      "state dict made from one, keeps it open even after its TBE is closed",
-      path_.string()));
-}
-
-void StoreFolder::Create() const {
+void StoreFolder::RequireNoOtherFiles() const {
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     if (!entry.path().filename().string().starts_with(kCommitPrefix) ||
         !fs::exists(entry.path() / kMetadata)) {
@@ -128,11 +138,14 @@ void StoreFolder::Create() const {
   // In a folder of its own, the store can never take a user's file for one of its leftovers.
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
     const fs::path name = entry.path().filename();
-    if (name == kNextManifest || name == "lost+found") continue;
+    if (name == kNextManifest || name == kLockFile || name == "lost+found") continue;
     throw InputError(
         StrFormat("{} holds {} but no recperf store; give the store a new or empty folder",
                   path_.string(), name.string()));
   }
+}
+
+void StoreFolder::Create() const {
   PrepareManifest(manifest_);
   SwitchManifest();
   if (access(path_.parent_path().c_str(), R_OK) == 0) Sync(path_.parent_path());
@@ -182,34 +195,32 @@ void StoreFolder::SwitchManifest() const {
 
 void StoreFolder::Commit(const std::string& metadata,
                          const std::function<void(const fs::path&)>& save) {
-  if (in_doubt_) {
-    throw IoError(
-        StrFormat("an earlier commit of the store in {} failed; open it again", path_.string()));
-  }
+  failed_sync_.Check();
+  // Nothing may throw once the manifest has been switched, so all is allocated first.
   Manifest next = manifest_;
+  std::string next_metadata = metadata;
+  const fs::path previous = CommitPath(manifest_.commit);
   const fs::path folder = CommitPath(++next.commit);
   try {
     WithIoErrors([&] {
+      RemoveOwnFiles(folder);  // what a failed attempt could not
       fs::create_directory(folder);
       if (!OwnFiles(folder).empty()) throw IoError(folder.string() + " is in the way of a commit");
       save(folder);
       WriteWholeFile(folder / kMetadata, metadata);
-      in_doubt_ = true;
-      next.files = SyncAndList(folder);
-      in_doubt_ = false;
     });
+    next.files =
+        failed_sync_.Guard([&] { return WithIoErrors([&] { return SyncAndList(folder); }); });
     PrepareManifest(next);
   } catch (...) {
     RemoveOwnFiles(folder);
     throw;
   }
-  in_doubt_ = true;
-  SwitchManifest();
-  in_doubt_ = false;
-  if (has_commit()) RemoveOwnFiles(CommitPath(manifest_.commit));
+  failed_sync_.Guard([this] { SwitchManifest(); });
+  if (has_commit()) RemoveOwnFiles(previous);
   manifest_ = std::move(next);
   const std::scoped_lock lock(metadata_mutex_);
-  metadata_ = metadata;
+  metadata_ = std::move(next_metadata);
 }
 
 }  // namespace recperf::internal

@@ -4,6 +4,7 @@
 //   commit-N/       the state at commit N: `metadata`, and the back end's files. Absent for N = 0.
 //   live/           the working copy, rebuilt from commit-N at every open. Files of rows are hard
 //                   links, so that costs no space. Nothing in it needs to be durable.
+//   recperf-store.lock   empty; locked while the store is open.
 
 #pragma once
 
@@ -11,9 +12,11 @@
 #include <filesystem>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "lib/core/file.h"
+#include "lib/core/first_failure.h"
 #include "lib/store/manifest.h"
 
 namespace recperf::internal {
@@ -29,7 +32,7 @@ class StoreFolder {
   StoreFolder(const StoreFolder&) = delete;
   StoreFolder& operator=(const StoreFolder&) = delete;
 
-  std::filesystem::path live() const { return path_ / "live"; }
+  const std::filesystem::path& live() const { return live_; }
   bool has_commit() const { return manifest_.commit > 0; }
   // Thread-safe, as is DiskBytes.
   std::string metadata() const;
@@ -41,8 +44,18 @@ class StoreFolder {
               const std::function<void(const std::filesystem::path&)>& save);
 
  private:
+  // It is there only while the store is open, so that a copy made of hard links does not share it.
+  class LockFile {
+   public:
+    explicit LockFile(const std::filesystem::path& folder);
+    ~LockFile() { RemoveFile(file_.path()); }
+
+   private:
+    File file_;
+  };
+
   std::filesystem::path CommitPath(int64_t commit) const;
-  void Lock();
+  void RequireNoOtherFiles() const;
   void Create() const;
   void Resume();
   void RebuildLive() const;
@@ -50,10 +63,12 @@ class StoreFolder {
   void SwitchManifest() const;
 
   const std::filesystem::path path_;
+  const std::filesystem::path live_;
   File folder_;
+  std::optional<LockFile> lock_file_;
   Manifest manifest_;
   // A failed sync may have dropped data, and the next one would not say so.
-  bool in_doubt_ = false;
+  FirstFailure failed_sync_{"the store"};
   mutable std::mutex metadata_mutex_;
   std::string metadata_;
 };

@@ -11,6 +11,7 @@
 #include "lib/core/huge_pages.h"
 #include "lib/core/nvtx.h"
 #include "lib/tbe/inputs.h"
+#include "lib/tbe/link.h"
 
 namespace recperf {
 namespace {
@@ -73,17 +74,14 @@ class DenseTbe::Source : public RowSource {
       if (table.rows == kUnboundedRows)
         throw InputError(TableLabel(config, t) + " is unbounded, which needs an SSD TBE");
       RECPERF_RANGE("tbe/initialize", table.rows);
-      const TableLayout layout(table, config.optimizer);
-      const at::Tensor& state = state_.emplace_back(
+      const TableLayout& layout = layouts_.emplace_back(table, config.optimizer);
+      state_.push_back(
           Allocate({table.rows, layout.state_bytes}, at::kByte, device, pages).zero_());
       const at::Tensor& weights = weights_.emplace_back(
           Allocate({table.rows, table.dim}, internal::DtypeOf(table.precision), device, pages));
-      // Views of the table must not be able to move it.
+      // Growing a view of the table must not copy all of it.
       weights.storage().unsafeGetStorageImpl()->set_resizable(false);
       Initialize(config, t, weights);
-      arrays_.push_back(RowArrayOf(layout, table.rows, BytesIn(weights),
-                                   layout[RowPart::kWeights].bytes(), BytesIn(state),
-                                   layout.state_bytes));
     }
   }
 
@@ -93,14 +91,26 @@ class DenseTbe::Source : public RowSource {
     return std::make_unique<IdLease>(std::move(batch.ids));
   }
 
-  kernels::RowArray Rows(int64_t table) const override { return arrays_[table]; }
+  // No address is kept: share_memory_() on a view, or a copy on write, gives a table other memory.
+  kernels::RowArray Rows(int64_t table) const override {
+    const at::Tensor& weights = weights_[table];
+    TORCH_CHECK(weights.storage().nbytes() >= weights.nbytes(), "TBE: the storage of table ", table,
+                " has been made too small for it");
+    const TableLayout& layout = layouts_[table];
+    return RowArrayOf(layout, weights.size(0), BytesIn(weights), layout[RowPart::kWeights].bytes(),
+                      BytesIn(state_[table]), layout.state_bytes);
+  }
+
+  bool Exposed() const override {
+    return std::ranges::any_of(weights_, [](const at::Tensor& t) { return !t.storage().unique(); });
+  }
 
   at::Tensor weights(int64_t table) const { return weights_[table].detach(); }
 
  private:
   std::vector<at::Tensor> weights_;
   std::vector<at::Tensor> state_;
-  std::vector<kernels::RowArray> arrays_;
+  std::vector<TableLayout> layouts_;
 };
 
 DenseTbe::DenseTbe(TbeConfig config, Pages pages) : Tbe(Validated(std::move(config))) {
@@ -111,6 +121,8 @@ DenseTbe::DenseTbe(TbeConfig config, Pages pages) : Tbe(Validated(std::move(conf
 
 at::Tensor DenseTbe::table(int64_t index) const {
   internal::TableOf(config(), index);
+  const auto call = Enter();
+  KeepSeenRows();
   return source_->weights(index);
 }
 

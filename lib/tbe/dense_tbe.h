@@ -14,7 +14,8 @@ class DenseTbe : public Tbe {
   // Throws InputError for a bad config.
   explicit DenseTbe(TbeConfig config, Pages pages = Pages::kHuge);
 
-  // A table itself, [rows, dim], not a copy. It may outlive the TBE.
+  // A table itself, [rows, dim], not a copy. It may outlive the TBE, which follows it into shared
+  // memory.
   at::Tensor table(int64_t index) const;
 
  private:

@@ -45,6 +45,7 @@ struct LookupArguments {
 
 LookupArguments InFeatureOrder(const KeyedJaggedTensor& batch,
                                const std::vector<std::string>& features, bool with_weights) {
+  batch.CheckSizes();
   const at::Tensor weights = with_weights ? batch.weights().value_or(at::Tensor()) : at::Tensor();
   if (batch.keys() == features) return {batch.values(), batch.offsets(), weights};
 
@@ -59,7 +60,7 @@ LookupArguments InFeatureOrder(const KeyedJaggedTensor& batch,
     positions.push_back(*position);
     total += layout.length_per_key()[*position];
   }
-  const at::Tensor offsets = batch.offsets().cpu();
+  const at::Tensor offsets = batch.offsets().cpu().contiguous();
   // The copy plan records no graph.
   const bool by_cat = weights.defined() && weights.requires_grad() && at::GradMode::is_enabled();
   std::vector<at::Tensor> weight_parts;

@@ -9,6 +9,7 @@
 #include "lib/core/nvtx.h"
 #include "lib/launch/launch_embedding.h"
 #include "lib/tbe/inputs.h"
+#include "lib/tbe/link.h"
 #include "lib/tbe/tbe.h"
 
 namespace recperf {
@@ -66,6 +67,7 @@ RowPart Tbe::StatePart(int64_t which) const {
 }
 
 at::Tensor Tbe::ReadPart(int64_t table, RowPart part, const at::Tensor& ids) {
+  const auto call = Enter();
   const std::vector<int64_t> all = ReadIds(config_, table, ids);
   const PartLayout layout = TableLayout(config_.tables[table], config_.optimizer)[part];
   at::Tensor out = Staging(device_, SizesOf(layout, ids.numel()), DtypeOf(layout.precision));
@@ -74,6 +76,7 @@ at::Tensor Tbe::ReadPart(int64_t table, RowPart part, const at::Tensor& ids) {
 }
 
 void Tbe::WritePart(int64_t table, RowPart part, const at::Tensor& ids, const at::Tensor& values) {
+  const auto call = Enter();
   const std::vector<int64_t> all = ReadIds(config_, table, ids);
   const PartLayout layout = TableLayout(config_.tables[table], config_.optimizer)[part];
   const std::vector<int64_t> sizes = SizesOf(layout, ids.numel());
@@ -86,7 +89,9 @@ void Tbe::WritePart(int64_t table, RowPart part, const at::Tensor& ids, const at
   const at::NoGradGuard no_grad;
   const at::Tensor packed = Staging(device_, sizes, DtypeOf(layout.precision)).copy_(values);
   if (device_.is_cuda()) RepeatLastValues(all, packed, layout.bytes());
-  MovePart(*this, *source_, table, part, all, packed, /*into_table=*/true);
+  if (part == RowPart::kWeights) KeepSeenRows();
+  link_->failure.Guard(
+      [&] { MovePart(*this, *source_, table, part, all, packed, /*into_table=*/true); });
 }
 
 at::Tensor Tbe::Weights(int64_t table, const at::Tensor& ids) {

@@ -38,8 +38,12 @@ class RowSource {
   // A hint that Acquire will be called with these ids.
   virtual void Prefetch(IdBatch batch) = 0;
   virtual std::unique_ptr<Lease> Acquire(IdBatch batch) = 0;
-  // Valid until the next Prefetch or Acquire.
+  // Valid until the next Prefetch or Acquire, and not beyond the TBE's call.
   virtual kernels::RowArray Rows(int64_t table) const = 0;
+  // Whether a forked child can use and destroy its copy.
+  virtual bool SurvivesFork() const { return true; }
+  // Whether the user can now change rows without a call of the TBE.
+  virtual bool Exposed() const { return false; }
 };
 
 // `state` is the first row's state, which is laid out as in a cached row.

@@ -26,6 +26,7 @@ class SsdTbe::Source : public RowSource {
   void Prefetch(IdBatch batch) override;
   std::unique_ptr<Lease> Acquire(IdBatch batch) override;
   kernels::RowArray Rows(int64_t table) const override;
+  bool SurvivesFork() const override { return false; }
 
   // Of all that has been trained or written so far.
   std::shared_ptr<const RowSnapshot> Snapshot();

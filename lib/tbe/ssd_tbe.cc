@@ -5,6 +5,7 @@
 #include "lib/core/error.h"
 #include "lib/core/nvtx.h"
 #include "lib/tbe/gpu_slots.h"
+#include "lib/tbe/link.h"
 #include "lib/tbe/ssd_source.h"
 
 namespace recperf {
@@ -100,6 +101,7 @@ SsdTbe::SsdTbe(TbeConfig config, const SsdConfig& ssd) : Tbe(Validated(std::move
 
 void SsdTbe::InitializeAllRows() {
   RECPERF_RANGE("tbe/initialize_all");
+  const auto call = Enter();
   if (stats().store_reads > 0 || !source_->stored().store().metadata().empty()) {
     throw InputError(
         "InitializeAllRows would overwrite rows that are in use; call it first, on a new store");
@@ -109,14 +111,19 @@ void SsdTbe::InitializeAllRows() {
 
 void SsdTbe::Drain() {
   RECPERF_RANGE("tbe/drain");
+  const auto call = Enter();
   source_->cache().Drain();
   source_->stored().store().Drain();
 }
 
-void SsdTbe::Flush() { source_->cache().Flush(); }
+void SsdTbe::Flush() {
+  const auto call = Enter();
+  source_->cache().Flush();
+}
 
 void SsdTbe::Checkpoint() {
   RECPERF_RANGE("tbe/checkpoint");
+  const auto call = Enter();
   Flush();
   source_->stored().Commit(steps());
 }

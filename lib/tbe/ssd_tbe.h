@@ -8,7 +8,8 @@
 //   tbe.Checkpoint();
 //
 // Only Checkpoint makes training last: opening a store resumes at its last checkpoint. A failure of
-// the disk throws IoError, from then on, and leaves that checkpoint whole.
+// the disk throws IoError, from then on, and leaves that checkpoint whole. In a forked child, every
+// use of the rows throws InputError.
 
 #pragma once
 

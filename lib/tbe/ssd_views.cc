@@ -8,6 +8,7 @@
 #include "lib/core/nvtx.h"
 #include "lib/core/text.h"
 #include "lib/tbe/inputs.h"
+#include "lib/tbe/link.h"
 #include "lib/tbe/ssd_source.h"
 #include "lib/tbe/ssd_tbe.h"
 
@@ -16,10 +17,19 @@ namespace {
 
 using namespace internal;
 
-SsdTbe& Alive(const std::shared_ptr<Tbe*>& tbe) {
-  TORCH_CHECK(*tbe != nullptr, "BackendTensor: its TBE has been destroyed");
-  return static_cast<SsdTbe&>(**tbe);
-}
+// A view's TBE, which no thread can destroy while this lives.
+class Alive {
+ public:
+  explicit Alive(const std::shared_ptr<TbeLink>& link) : lock_(link->mutex), tbe_(link->tbe) {
+    TORCH_CHECK(tbe_ != nullptr, "BackendTensor: its TBE has been destroyed");
+  }
+
+  SsdTbe* operator->() const { return static_cast<SsdTbe*>(tbe_); }
+
+ private:
+  const std::scoped_lock<ForkSafeMutex> lock_;
+  Tbe* const tbe_;
+};
 
 class SnapshotPart final : public RowBackend {
  public:
@@ -69,18 +79,18 @@ class StepsSnapshot final : public RowBackend {
 
 class LiveSteps final : public LiveRowBackend {
  public:
-  explicit LiveSteps(std::shared_ptr<Tbe*> tbe) : tbe_(std::move(tbe)) {}
+  explicit LiveSteps(std::shared_ptr<TbeLink> tbe) : tbe_(std::move(tbe)) {}
 
   at::Tensor Read(const at::Tensor& ids) const override { return Snapshot()->Read(ids); }
   void Write(const at::Tensor& ids, const at::Tensor& values) const override {
-    if (ids.numel() > 0) Alive(tbe_).set_steps(values[-1].item<int64_t>());
+    if (ids.numel() > 0) Alive(tbe_)->set_steps(values[-1].item<int64_t>());
   }
   std::shared_ptr<const RowBackend> Snapshot() const override {
-    return std::make_shared<StepsSnapshot>(Alive(tbe_).steps());
+    return std::make_shared<StepsSnapshot>(Alive(tbe_)->steps());
   }
 
  private:
-  const std::shared_ptr<Tbe*> tbe_;
+  const std::shared_ptr<TbeLink> tbe_;
 };
 
 BackendTensor Viewed(const BackendTensor& live, View view) {
@@ -91,27 +101,29 @@ BackendTensor Viewed(const BackendTensor& live, View view) {
 
 class SsdTbe::Backend final : public LiveRowBackend {
  public:
-  Backend(std::shared_ptr<Tbe*> tbe, int64_t table, RowPart part)
+  Backend(std::shared_ptr<TbeLink> tbe, int64_t table, RowPart part)
       : tbe_(std::move(tbe)), table_(table), part_(part) {}
 
   at::Tensor Read(const at::Tensor& ids) const override {
-    if (part_ == RowPart::kWeights) return Alive(tbe_).Weights(table_, ids);
-    return Alive(tbe_).OptimizerState(table_, ids, which());
+    if (part_ == RowPart::kWeights) return Alive(tbe_)->Weights(table_, ids);
+    return Alive(tbe_)->OptimizerState(table_, ids, which());
   }
 
   void Write(const at::Tensor& ids, const at::Tensor& values) const override {
-    if (part_ == RowPart::kWeights) return Alive(tbe_).SetWeights(table_, ids, values);
-    Alive(tbe_).SetOptimizerState(table_, ids, values, which());
+    if (part_ == RowPart::kWeights) return Alive(tbe_)->SetWeights(table_, ids, values);
+    Alive(tbe_)->SetOptimizerState(table_, ids, values, which());
   }
 
   std::shared_ptr<const RowBackend> Snapshot() const override {
-    return std::make_shared<SnapshotPart>(Alive(tbe_).source_->Snapshot(), table_, part_);
+    const Alive tbe(tbe_);
+    const auto call = tbe->Enter();
+    return std::make_shared<SnapshotPart>(tbe->source_->Snapshot(), table_, part_);
   }
 
  private:
   int64_t which() const { return part_ == RowPart::kMomentum1 ? 0 : 1; }
 
-  const std::shared_ptr<Tbe*> tbe_;
+  const std::shared_ptr<TbeLink> tbe_;
   const int64_t table_;
   const RowPart part_;
 };
@@ -122,7 +134,7 @@ std::vector<TableView> SsdTbe::TableViews(View view) {
     const auto tensor_of = [&](RowPart part) {
       const PartLayout& layout = source_->stored().layout().table(t)[part];
       static_assert(kUnboundedRows == BackendTensor::kUnbounded);
-      return Viewed({std::make_shared<Backend>(self(), t, part),
+      return Viewed({std::make_shared<Backend>(link(), t, part),
                      SizesOf(layout, config().tables[t].rows), DtypeOf(layout.precision)},
                     view);
     };
@@ -142,7 +154,7 @@ std::map<std::string, at::Tensor> SsdTbe::StateDict(View view,
   }
   const std::vector<TableView> views = TableViews(view);
   std::map<std::string, at::Tensor> state{
-      {"steps", Viewed({std::make_shared<LiveSteps>(self()), {1}, at::kLong}, view)}};
+      {"steps", Viewed({std::make_shared<LiveSteps>(link()), {1}, at::kLong}, view)}};
   for (int64_t t = 0; t < std::ssize(tables); ++t) {
     if (tables[t].rows == kUnboundedRows) {
       throw InputError(TableLabel(config(), t) +

@@ -56,10 +56,17 @@ Step::Step(const Tbe& tbe, RowSource& source, CheckedBatch checked,
       checked_(std::move(checked)),
       sample_weights_(std::move(sample_weights)),
       lease_(source.Acquire(std::move(checked_.batch))),
-      launch_(tbe.device(),
-              {checked_.offsets.data(), std::ssize(checked_.offsets) - 1, lease_->rows().data(),
-               lease_->ids().data(), sample_weights_.empty() ? nullptr : sample_weights_.data(),
-               std::ssize(lease_->ids()), tbe.output_width()}) {}
+      launch_(tbe.device(), BagsOver(lease_->rows())) {}
+
+kernels::Bags Step::BagsOver(std::span<const int64_t> rows) const {
+  return {checked_.offsets.data(),
+          std::ssize(checked_.offsets) - 1,
+          rows.data(),
+          lease_->ids().data(),
+          sample_weights_.empty() ? nullptr : sample_weights_.data(),
+          std::ssize(rows),
+          tbe_.output_width()};
+}
 
 std::vector<kernels::Feature> Step::Features() const {
   const TbeConfig& config = tbe_.config();
@@ -85,26 +92,64 @@ at::Tensor Step::Lookup() {
   return output;
 }
 
-at::Tensor Step::Update(const at::Tensor& grad_output, bool weight_gradients) {
-  const at::Tensor plain = ReadFloats("grad_output", grad_output,
-                                      {checked_.output_rows, tbe_.output_width()}, tbe_.device());
-  const auto* gradients = plain.const_data_ptr<float>();
-  const kernels::Optimizer optimizer = StepSettings(tbe_.config(), tbe_.steps());
-  const std::vector<kernels::Feature> features = Features();
-  at::Tensor result;
-  if (weight_gradients)
-    result = launch_.SampleWeightGradients(features, gradients, optimizer.max_gradient);
+void Step::KeepRows() {
+  if (!kept_.empty()) return;
+  const c10::Device device = tbe_.device();
+  std::vector<at::Tensor> kept;
+  for (const kernels::Feature& feature : Features()) {
+    const int64_t first = checked_.offsets[feature.first_bag];
+    const int64_t count = checked_.offsets[feature.end_bag] - first;
+    const at::Tensor rows = Staging(device, {count}, at::kLong);
+    // Any row will do for a pruned id.
+    std::ranges::transform(lease_->rows().subspan(first, count), rows.mutable_data_ptr<int64_t>(),
+                           [](int64_t row) { return std::max<int64_t>(row, 0); });
+    const kernels::Field& weights = feature.table.weights;
+    const at::Tensor copy = Staging(device, {count, feature.table.dim}, DtypeOf(weights.precision));
+    MoveRowsAndWait(device, {weights.data, weights.stride, rows.const_data_ptr<int64_t>(), count,
+                             BytesIn(copy), feature.table.dim * BytesOf(weights.precision),
+                             /*into_array=*/false});
+    kept.push_back(copy.to(device));
+  }
+  kept_ = std::move(kept);
+}
+
+at::Tensor Step::ReadGradients(const at::Tensor& grad_output) const {
+  return ReadFloats("grad_output", grad_output, {checked_.output_rows, tbe_.output_width()},
+                    tbe_.device());
+}
+
+at::Tensor Step::SampleWeightGradients(const at::Tensor& gradients) {
+  const float limit = StepSettings(tbe_.config(), tbe_.steps()).max_gradient;
+  std::vector<kernels::Feature> features = Features();
+  if (kept_.empty())
+    return launch_.SampleWeightGradients(features, gradients.const_data_ptr<float>(), limit);
+  std::vector<int64_t> rows(lease_->rows().size());
+  for (size_t f = 0; f < features.size(); ++f) {
+    kernels::RowArray& table = features[f].table;
+    table.rows = kept_[f].size(0);
+    table.weights.data = BytesIn(kept_[f]);
+    table.weights.stride = table.dim * BytesOf(table.weights.precision);
+    const int64_t first = checked_.offsets[features[f].first_bag];
+    for (int64_t i = 0; i < table.rows; ++i)
+      rows[first + i] = lease_->rows()[first + i] < 0 ? -1 : i;
+  }
+  return EmbeddingLaunch(tbe_.device(), BagsOver(rows))
+      .SampleWeightGradients(features, gradients.const_data_ptr<float>(), limit);
+}
+
+void Step::Update(const at::Tensor& gradients) {
   lease_->MarkChanged();
-  launch_.Update(features, gradients, optimizer);
-  return result;
+  launch_.Update(Features(), gradients.const_data_ptr<float>(),
+                 StepSettings(tbe_.config(), tbe_.steps()));
 }
 
 at::Tensor PendingStep::Finish(const at::Tensor& grad_output, bool weight_gradients) {
-  TORCH_CHECK(*tbe != nullptr, "TBE: it was destroyed before the backward pass of its lookup");
+  const std::scoped_lock lock(link->mutex);
+  TORCH_CHECK(link->tbe != nullptr, "TBE: it was destroyed before the backward pass of its lookup");
   TORCH_CHECK(step != nullptr,
               "TBE: a lookup's rows are updated in its backward pass, so it can have only one; add "
               "up the losses first");
-  at::Tensor result = (*tbe)->Finish(*step, grad_output, weight_gradients);
+  at::Tensor result = link->tbe->Finish(*step, grad_output, weight_gradients);
   step.reset();
   return result;
 }

@@ -6,15 +6,15 @@
 #include <ATen/core/ivalue.h>
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "lib/launch/launch_embedding.h"
 #include "lib/tbe/batch.h"
+#include "lib/tbe/link.h"
 #include "lib/tbe/row_source.h"
 
 namespace recperf {
-
-class Tbe;
 
 namespace internal {
 
@@ -24,10 +24,18 @@ class Step {
   Step(const Tbe& tbe, RowSource& source, CheckedBatch checked, std::vector<float> sample_weights);
 
   at::Tensor Lookup();
-  at::Tensor Update(const at::Tensor& grad_output, bool weight_gradients);
+  // Copies the rows, if it has not yet, so that SampleWeightGradients outlasts a change to them.
+  void KeepRows();
+
+  // Checks the output's gradient, and gives it the form that the next two need.
+  at::Tensor ReadGradients(const at::Tensor& grad_output) const;
+  at::Tensor SampleWeightGradients(const at::Tensor& gradients);
+  void Update(const at::Tensor& gradients);
 
  private:
   std::vector<kernels::Feature> Features() const;
+  // The batch, with these numbers for its rows.
+  kernels::Bags BagsOver(std::span<const int64_t> rows) const;
 
   const Tbe& tbe_;
   const RowSource& source_;
@@ -35,18 +43,20 @@ class Step {
   const std::vector<float> sample_weights_;
   const std::unique_ptr<Lease> lease_;
   EmbeddingLaunch launch_;
+  std::vector<at::Tensor> kept_;  // empty, or each feature's weights, a row for each id
 };
 
 // A step that an autograd graph refers to. The graph may be freed on any thread, and after the TBE,
 // so it is the TBE that frees the step.
 struct PendingStep : torch::CustomClassHolder {
-  PendingStep(std::shared_ptr<Tbe*> owner, std::unique_ptr<Step> begun)
-      : tbe(std::move(owner)), step(std::move(begun)) {}
+  PendingStep(std::shared_ptr<TbeLink> owner, std::unique_ptr<Step> begun, bool learned_weights)
+      : link(std::move(owner)), step(std::move(begun)), needs_seen_rows(learned_weights) {}
 
   at::Tensor Finish(const at::Tensor& grad_output, bool weight_gradients);
 
-  const std::shared_ptr<Tbe*> tbe;
+  const std::shared_ptr<TbeLink> link;
   std::unique_ptr<Step> step;  // null once it is finished
+  const bool needs_seen_rows;
 };
 
 // The step's lookup, as a node of the graph.

@@ -6,6 +6,7 @@
 
 #include "kernels/cpu/embedding_init.h"
 #include "kernels/row_rules.h"
+#include "lib/core/interrupt.h"
 #include "lib/core/nvtx.h"
 #include "lib/tbe/checkpoint_text.h"
 
@@ -75,9 +76,11 @@ void StoredRows::WriteAllFirstValues() {
   const int64_t row_bytes = layout_.cached_bytes();
   const int64_t rows_at_once = std::min<int64_t>(1 << 13, (8 << 20) / row_bytes);
   std::vector<std::byte> buffer(rows_at_once * row_bytes);
+  const Interruptible wait;
   for (int64_t table = 0; table < std::ssize(config_.tables); ++table) {
     const int64_t count = config_.tables[table].rows;
     for (int64_t first = 0; first < count; first += rows_at_once) {
+      wait.Check("initializing all rows");
       std::vector<RowKey> keys;
       std::vector<std::byte*> rows;
       for (int64_t id = first; id < std::min(count, first + rows_at_once); ++id) {

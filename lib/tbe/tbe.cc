@@ -3,10 +3,14 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
+#include <tuple>
+
+#include "lib/copy/copy_plan.h"
 #include "lib/core/error.h"
 #include "lib/core/nvtx.h"
 #include "lib/core/text.h"
 #include "lib/tbe/inputs.h"
+#include "lib/tbe/link.h"
 #include "lib/tbe/step.h"
 
 namespace recperf {
@@ -29,14 +33,49 @@ c10::Device DeviceOf(const TbeConfig& config) {
 using namespace internal;
 
 Tbe::Tbe(TbeConfig config)
-    : config_(std::move(config)), device_(DeviceOf(config_)), self_(std::make_shared<Tbe*>(this)) {
+    : config_(std::move(config)),
+      device_(DeviceOf(config_)),
+      link_(std::make_shared<TbeLink>(this)) {
   for (const int64_t table : config_.feature_table_map) output_width_ += config_.tables[table].dim;
   if (config_.tables[0].pooling == Pooling::kNone) output_width_ = config_.tables[0].dim;
 }
 
 Tbe::~Tbe() {
-  *self_ = nullptr;
-  for (const c10::intrusive_ptr<PendingStep>& pending : pending_) pending->step.reset();
+  const bool locked = link_->mutex.LockUnlessAbandoned();
+  link_->tbe = nullptr;
+  // A forked child leaves alone what the parent's threads were working on.
+  const bool whole = locked && (!source_ || source_->SurvivesFork() || !link_->origin.inherited());
+  const auto drop = [whole](auto& owned) {
+    if (!whole) std::ignore = owned.release();
+    owned.reset();
+  };
+  for (const c10::intrusive_ptr<PendingStep>& pending : pending_) drop(pending->step);
+  drop(step_);
+  drop(source_);
+  if (locked) link_->mutex.unlock();
+}
+
+std::shared_ptr<Tbe*> Tbe::self() const { return {link_, &link_->tbe}; }
+
+std::unique_lock<ForkSafeMutex> Tbe::Enter() const {
+  if (link_->origin.inherited() && !source_->SurvivesFork()) {
+    throw InputError(
+        "this SSD TBE was opened before the process was forked, and only the parent can use it. "
+        "Read the rows there, or give the child a TBE with a store of its own");
+  }
+  RefuseTransforms("a TBE");
+  std::unique_lock lock(link_->mutex);
+  link_->failure.Check();
+  return lock;
+}
+
+void Tbe::KeepSeenRows(const Step* except) const {
+  for (const c10::intrusive_ptr<PendingStep>& pending : pending_) {
+    if (pending->needs_seen_rows && pending->step && pending->step.get() != except &&
+        pending.use_count() > 1) {
+      pending->step->KeepRows();
+    }
+  }
 }
 
 void Tbe::Attach(std::unique_ptr<RowSource> source, int64_t steps) {
@@ -46,10 +85,12 @@ void Tbe::Attach(std::unique_ptr<RowSource> source, int64_t steps) {
 
 void Tbe::set_steps(int64_t steps) {
   TORCH_CHECK(steps >= 0, "TBE: steps must be 0 or more, not ", steps);
+  const std::scoped_lock lock(link_->mutex);
   steps_ = steps;
 }
 
 void Tbe::set_learning_rate(float learning_rate) {
+  const std::scoped_lock lock(link_->mutex);
   OptimizerConfig optimizer = config_.optimizer;
   optimizer.learning_rate = learning_rate;
   Validate(optimizer);
@@ -58,6 +99,7 @@ void Tbe::set_learning_rate(float learning_rate) {
 
 void Tbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets) {
   RECPERF_RANGE("tbe/prefetch", indices.numel());
+  const auto call = Enter();
   IdBatch batch = ReadBatch(config_, indices, offsets).batch;
   batch.training = training_;
   source_->Prefetch(std::move(batch));
@@ -91,7 +133,11 @@ std::unique_ptr<Step> Tbe::Begin(const at::Tensor& indices, const at::Tensor& of
 
 at::Tensor Tbe::Finish(Step& step, const at::Tensor& grad_output, bool weight_gradients) {
   RECPERF_RANGE("tbe/backward");
-  at::Tensor result = step.Update(grad_output, weight_gradients);
+  const auto call = Enter();
+  const at::Tensor gradients = step.ReadGradients(grad_output);
+  at::Tensor result = weight_gradients ? step.SampleWeightGradients(gradients) : at::Tensor();
+  KeepSeenRows(&step);
+  link_->failure.Guard([&] { step.Update(gradients); });
   ++steps_;
   return result;
 }
@@ -99,9 +145,12 @@ at::Tensor Tbe::Finish(Step& step, const at::Tensor& grad_output, bool weight_gr
 at::Tensor Tbe::Lookup(const at::Tensor& indices, const at::Tensor& offsets,
                        const at::Tensor& per_sample_weights) {
   RECPERF_RANGE("tbe/forward", indices.numel());
+  const auto call = Enter();
   std::unique_ptr<Step> step = Begin(indices, offsets, per_sample_weights);
   if (!training_ || !at::GradMode::is_enabled()) return step->Lookup();
-  pending_.push_back(c10::make_intrusive<PendingStep>(self_, std::move(step)));
+  const bool learned = per_sample_weights.defined() && per_sample_weights.requires_grad();
+  if (learned && source_->Exposed()) step->KeepRows();
+  pending_.push_back(c10::make_intrusive<PendingStep>(link_, std::move(step), learned));
   return LookupInGraph(pending_.back(), per_sample_weights);
 }
 
@@ -112,6 +161,7 @@ at::Tensor Tbe::Forward(const at::Tensor& indices, const at::Tensor& offsets,
       !per_sample_weights.defined() || !per_sample_weights.requires_grad() || !training_ ||
           !at::GradMode::is_enabled(),
       "TBE: per_sample_weights requires grad, but Forward computes none for it; use Lookup");
+  const auto call = Enter();
   std::unique_ptr<Step> step = Begin(indices, offsets, per_sample_weights);
   at::Tensor output = step->Lookup();
   if (training_) step_ = std::move(step);
@@ -119,6 +169,7 @@ at::Tensor Tbe::Forward(const at::Tensor& indices, const at::Tensor& offsets,
 }
 
 void Tbe::Backward(const at::Tensor& grad_output) {
+  const auto call = Enter();
   TORCH_CHECK(step_ != nullptr, "TBE: each Backward needs a Forward before it, in training mode");
   Finish(*step_, grad_output, /*weight_gradients=*/false);
   step_.reset();

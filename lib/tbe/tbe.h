@@ -6,8 +6,11 @@
 //
 // With F features and batch size B, `offsets` has F * B + 1 entries that rise from 0 to the number
 // of indices, and bag f * B + b holds the ids of feature f in sample b. Both are 1-D int32 or int64
-// tensors. Bad arguments throw c10::Error and change nothing. Use a TBE from one thread at a time.
-// See docs/tbe.md.
+// tensors. Bad arguments throw c10::Error and change nothing. After any other failure the TBE is
+// unchanged too, or refuses every later use of its rows with that cause.
+//
+// Use a TBE from one thread at a time. A backward pass on another thread takes turns with that
+// thread's calls and with the destructor. See docs/tbe.md.
 
 #pragma once
 
@@ -15,6 +18,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "lib/tbe/config.h"
@@ -25,8 +29,10 @@ namespace recperf {
 class RowSource;
 
 namespace internal {
+class ForkSafeMutex;
 class Step;
 struct PendingStep;
+struct TbeLink;
 }  // namespace internal
 
 class Tbe {
@@ -64,8 +70,8 @@ class Tbe {
   // zeros.
   //
   // Autograd's backward pass through the result updates the rows, each once, and gives
-  // `per_sample_weights` their gradient. The rows stay in memory until then, or until the result's
-  // graph is freed.
+  // `per_sample_weights` their gradient, from the rows as this call saw them. The rows stay in
+  // memory until then, or until the result's graph is freed.
   at::Tensor Lookup(const at::Tensor& indices, const at::Tensor& offsets,
                     const at::Tensor& per_sample_weights = {});
 
@@ -93,7 +99,12 @@ class Tbe {
   void Attach(std::unique_ptr<RowSource> source, int64_t steps);
 
   // Points to this TBE until it is destroyed, and is null from then on.
-  const std::shared_ptr<Tbe*>& self() const { return self_; }
+  std::shared_ptr<Tbe*> self() const;
+  const std::shared_ptr<internal::TbeLink>& link() const { return link_; }
+  // Starts a call that uses rows. Throws after a failure, and in a child that cannot use them.
+  [[nodiscard]] std::unique_lock<internal::ForkSafeMutex> Enter() const;
+  // For before rows change. Lookups that will need them for a gradient make copies.
+  void KeepSeenRows(const internal::Step* except = nullptr) const;
   // Throws unless the optimizer has that state.
   RowPart StatePart(int64_t which) const;
 
@@ -114,7 +125,7 @@ class Tbe {
   int64_t steps_ = 0;
   int64_t bad_inputs_ = 0;
   bool training_ = true;
-  const std::shared_ptr<Tbe*> self_;
+  const std::shared_ptr<internal::TbeLink> link_;
   std::unique_ptr<RowSource> source_;
   // After source_, which their leases need.
   std::unique_ptr<internal::Step> step_;

@@ -1,10 +1,13 @@
 import os
 import re
+import signal
 import subprocess
 import sys
+import traceback
 from pathlib import Path
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 ops = torch.ops.recperf
@@ -23,8 +26,31 @@ def doc_examples(page):
     assert blocks
     return "\n".join(blocks)
 
+
 # pytest has no limit of its own, so this ends a program that hangs, as Bazel would.
 RUNNER_SECONDS = 900
+
+
+def in_child(work, ends_by=0):
+    """Runs `work` in a forked process, which must return, or die of the signal `ends_by`."""
+    if (child := os.fork()) == 0:
+        code = 1
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(RUNNER_SECONDS)
+            torch.set_num_threads(1)  # as a data loader's worker does
+            work()
+            code = 0
+        except BaseException:
+            traceback.print_exc(file=sys.__stderr__)
+        finally:
+            os._exit(code)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -ends_by
+
+
+class PassThrough(TorchDispatchMode):
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        return op(*args, **(kwargs or {}))
 
 
 def run_python(*arguments):

@@ -73,6 +73,26 @@ def test_sample_weights_get_gradients(make_tbe):
     torch.testing.assert_close(weights.grad, expected)
 
 
+@pytest.mark.parametrize("between", ["a second lookup", "set_weights", "the table"])
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_sample_weights_get_the_gradient_of_the_rows_that_they_saw(make_tbe, between, precision):
+    tables = [{"rows": 9, "dim": dim, "precision": precision} for dim in (3, 8)]
+    tbe = make_tbe(tables, optimizer="sgd", learning_rate=0.5, init_lower=-1.0, init_upper=1.0)
+    if between == "the table" and not hasattr(tbe, "table"):
+        between = "set_weights"
+    ids, offsets = torch.tensor([5, -1, 5, 2, 7, 5]), torch.tensor([0, 3, 3, 4, 6])
+    sums = [tbe.weights(table, torch.arange(9)).float().sum(1) for table in (0, 1)]
+    expected = torch.cat([sums[0][ids[:3]], sums[1][ids[3:]]]) * (ids >= 0)
+    weights = [torch.ones(6, requires_grad=True) for _ in range(1 + (between == "a second lookup"))]
+    loss = sum(tbe.lookup(ids, offsets, each).sum() for each in weights)
+    if between == "set_weights":
+        tbe.set_weights(0, torch.tensor([5]), torch.zeros(1, 3))
+    elif between == "the table":
+        tbe.table(1).zero_()
+    loss.backward()
+    torch.testing.assert_close([each.grad for each in weights], [expected] * len(weights))
+
+
 def test_eval_mode_and_no_grad_record_nothing(make_tbe):
     tbe = make_tbe()
     with torch.no_grad():

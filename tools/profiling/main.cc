@@ -78,8 +78,7 @@ int Main(int argc, char** argv) {
   std::string device = "cpu";
   double seconds = 0.5;
   bool install = false;
-  Flags flags("profile",
-              "Runs benchmarks under nsys and prints their time by NVTX range.");
+  Flags flags("profile", "Runs benchmarks under nsys and prints their time by NVTX range.");
   flags.Add("-o,--output", &output,
             "The .nsys-rep, or a folder; by default one named after the benchmark, in this folder");
   flags.Add("--side", &side, "The side to run").OneOf({"all", "ours", "baseline", "ceiling"});

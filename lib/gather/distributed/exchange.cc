@@ -7,6 +7,7 @@
 #include <numeric>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
+#include "lib/core/interrupt.h"
 #include "lib/core/nvtx.h"
 #include "lib/gather/checks.h"
 #include "lib/gather/distributed/header.h"
@@ -39,16 +40,36 @@ at::Device DataDevice(c10d::ProcessGroup& group, const GatherRoot& to) {
   return by_gpu ? GpuOf(group) : DefaultDevice(group);
 }
 
+// Gloo waits for a missing process for half an hour by default, and does not see signals.
+void AwaitUnlessInterrupted(c10d::Work& work) {
+  std::optional<Interruptible> wait;  // most calls end too soon to pay for one
+  while (!work.isCompleted()) {
+    try {
+      work.wait(Interruptible::kPatience);
+    } catch (const std::exception&) {
+      // The time ran out, or the work failed, which the caller's own wait reports.
+      if (!wait) wait.emplace();
+      wait->Check("waiting for the other processes; the group is now out of step");
+    }
+  }
+}
+
 // Unlike send and recv, it cannot be mixed up with the user's own messages, and NCCL needs no new
 // communicator for it. A template, because libtorch has renamed it.
 template <class Group>
 void AllToAll(Group& group, at::Tensor output, at::Tensor input, std::vector<int64_t> received,
               std::vector<int64_t> sent) {
+  c10::intrusive_ptr<c10d::Work> work;
   if constexpr (requires { &Group::all_to_all_single; }) {
-    group.all_to_all_single(output, input, received, sent)->wait();
+    work = group.all_to_all_single(output, input, received, sent);
   } else {
-    group.alltoall_base(output, input, received, sent)->wait();
+    work = group.alltoall_base(output, input, received, sent);
   }
+  // A time limit would make NCCL abort its communicator.
+  if (output.is_cpu() && group.getBackend(at::kCPU)->getBackendName() == "gloo") {
+    AwaitUnlessInterrupted(*work);
+  }
+  work->wait();
 }
 
 // Returns all processes' headers, or throws what they all throw. An all-to-all takes one step,

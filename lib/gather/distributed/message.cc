@@ -23,13 +23,29 @@ int64_t PaddedBytes(const TensorSpec& spec) {
   return Padded(static_cast<int64_t>(bytes));
 }
 
+// A storage for one tensor, so that growing or saving that does not reach its neighbours.
+c10::Storage PartOf(const c10::Storage& whole, int64_t offset, int64_t bytes) {
+  const auto release = [](void* owner) {
+    c10::intrusive_ptr<c10::StorageImpl>::reclaim(static_cast<c10::StorageImpl*>(owner));
+  };
+  c10::DataPtr data(static_cast<std::byte*>(whole.mutable_data()) + offset,
+                    c10::Storage(whole).unsafeReleaseStorageImpl(), release, whole.device());
+  return {c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes), std::move(data),
+          whole.allocator(), /*resizable=*/true};
+}
+
 // Built directly: a view made through the dispatcher would cost more than the tensor's transfer.
 at::Tensor TensorAt(const at::Tensor& buffer, int64_t offset, const TensorSpec& spec) {
   const c10::DispatchKeySet keys(c10::computeDispatchKey(at::kByte, at::kStrided, buffer.device()));
+  const auto element = static_cast<int64_t>(c10::elementSize(spec.dtype));
+  // A GPU's allocator must find its own storage, for record_stream.
+  const bool own = buffer.is_cpu();
   at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
-      c10::Storage(buffer.storage()), keys, c10::scalarTypeToTypeMeta(spec.dtype));
+      own ? PartOf(buffer.storage(), offset, c10::multiply_integers(spec.sizes) * element)
+          : c10::Storage(buffer.storage()),
+      keys, c10::scalarTypeToTypeMeta(spec.dtype));
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous(spec.sizes);
-  tensor.unsafeGetTensorImpl()->set_storage_offset(offset / tensor.element_size());
+  if (!own) tensor.unsafeGetTensorImpl()->set_storage_offset(offset / element);
   return tensor;
 }
 
@@ -43,9 +59,10 @@ std::vector<at::Tensor> TensorsOf(at::IntArrayRef table, const at::Tensor& buffe
                     table[1] <= std::ssize(table) - 2,
                 "a message has a dtype or shape that this version of libtorch cannot read");
     const TensorSpec spec{table.slice(2, table[1]), static_cast<at::ScalarType>(table[0])};
+    const int64_t bytes = PaddedBytes(spec);
+    TORCH_CHECK(offset + bytes <= end, "a message is shorter than its shapes say");
     tensors.push_back(TensorAt(buffer, offset, spec));
-    offset += PaddedBytes(spec);
-    TORCH_CHECK(offset <= end, "a message is shorter than its shapes say");
+    offset += bytes;
     table = table.slice(2 + spec.sizes.size());
   }
   return tensors;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/core/interrupt.h"
 #include "lib/core/nvtx.h"
 #include "lib/store/back_ends.h"
 #include "lib/store/batch_reader.h"
@@ -63,8 +64,7 @@ class DirectStore : public RowStore {
   std::vector<size_t> Read(std::span<const RowKey> keys, std::span<std::byte* const> rows,
                            const Snapshot* snapshot) override {
     RECPERF_RANGE("store/read", std::ssize(keys));
-    CheckKeys(keys, rows.size());
-    const auto* own_snapshot = AsOwn<RowMap::Snapshot>(snapshot, &map_);
+    const auto* own_snapshot = static_cast<const RowMap::Snapshot*>(snapshot);
     std::vector<Location> found(keys.size());
     std::vector<size_t> absent;
     Pins pins;
@@ -83,7 +83,6 @@ class DirectStore : public RowStore {
 
   void Write(std::span<const RowKey> keys, std::span<const std::byte* const> rows) override {
     RECPERF_RANGE("store/write", std::ssize(keys));
-    CheckKeys(keys, rows.size());
     map_.AddTables(keys);
     for (size_t first = 0; first < keys.size(); first += kRowsAtOnce) {
       const size_t count = std::min(kRowsAtOnce, keys.size() - first);
@@ -100,8 +99,9 @@ class DirectStore : public RowStore {
     RECPERF_RANGE("store/commit");
     // Only closed segments are reclaimed, and reclaiming opens another.
     writer_.CloseSegment();
-    reclaimer_.Drain();
+    reclaimer_.Drain(/*wait=*/nullptr);
     const std::vector<SegmentRef> segments = writer_.CloseSegment();
+    for (const SegmentRef& segment : segments) segment->in_commit = true;
     writer_.DeleteSpareFiles();
     folder_.Commit(metadata, [&](const std::filesystem::path& folder) {
       for (const SegmentRef& segment : segments) {
@@ -112,14 +112,16 @@ class DirectStore : public RowStore {
 
   void Drain() override {
     RECPERF_RANGE("store/drain");
-    reclaimer_.Drain();
+    const Interruptible wait;
+    reclaimer_.Drain(&wait);
     writer_.Drain();
   }
 
   void Compact() override {
     RECPERF_RANGE("store/compact");
+    const Interruptible wait;
     writer_.CloseSegment();
-    reclaimer_.ReclaimAll();
+    reclaimer_.ReclaimAll(&wait);
     writer_.CloseSegment();
     writer_.DeleteSpareFiles();
     writer_.ForgetBuffered();

@@ -31,6 +31,7 @@ void LogReader::Replay(const std::filesystem::path& folder, RowMap& map) const {
     const auto segment =
         std::make_shared<Segment>(folder, number, O_RDONLY | (reader_.direct() ? O_DIRECT : 0));
     segment->state = Segment::State::kClosed;
+    segment->in_commit = true;
     map.With([&](SegmentSet& segments, const RowIndex& /*index*/) { segments.Add(segment); });
     const int64_t blocks = (segment->file.size() - 1) / layout_.block_bytes() + 1;
     for (int64_t block = 0; block < blocks;) {

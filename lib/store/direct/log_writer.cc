@@ -55,8 +55,7 @@ void LogWriter::Move(std::span<const RowKey> keys, std::span<const std::byte* co
 
 void LogWriter::Append(std::span<const RowKey> keys, std::span<const std::byte* const> rows,
                        RowMap::Change change) {
-  if (failure_) std::rethrow_exception(failure_);
-  try {
+  failure_.Guard([&] {
     buffer_.Check();
     for (size_t done = 0; done < keys.size();) {
       if (segment_ && filled_ == layout_.rows()) CloseBlock(block_ + 1 == segment_blocks_);
@@ -70,11 +69,7 @@ void LogWriter::Append(std::span<const RowKey> keys, std::span<const std::byte* 
       map_.Publish(keys.subspan(done, count), first, change);
       done += count;
     }
-  } catch (...) {
-    // Half a batch must never be committed.
-    failure_ = std::current_exception();
-    throw;
-  }
+  });
 }
 
 void LogWriter::OpenBlock() {
@@ -117,8 +112,9 @@ void LogWriter::OpenSegment() {
 
 std::vector<SegmentRef> LogWriter::CloseSegment() {
   const std::scoped_lock lock(write_mutex_);
-  if (failure_) std::rethrow_exception(failure_);
-  if (segment_) CloseBlock(/*ends_segment=*/true);
+  failure_.Guard([this] {
+    if (segment_) CloseBlock(/*ends_segment=*/true);
+  });
   buffer_.AwaitAllWritten();
   return map_.With([](SegmentSet& segments, const RowIndex&) { return segments.Closed(); });
 }
@@ -145,15 +141,13 @@ void LogWriter::ForgetBuffered() {
 
 void LogWriter::Discard(SegmentRef segment) {
   const fs::path path = segment->file.path();
+  const bool reusable = !segment->in_commit;
   segment.reset();
-  WithIoErrors([&] {
-    // A second link is a commit's.
-    if (fs::hard_link_count(path) == 1) {
-      const std::scoped_lock lock(spare_mutex_);
-      if (spare_files_.size() < kMostSpareFiles) return spare_files_.push_back(path);
-    }
-    fs::remove(path);
-  });
+  if (const std::scoped_lock lock(spare_mutex_);
+      reusable && spare_files_.size() < kMostSpareFiles) {
+    return spare_files_.push_back(path);
+  }
+  WithIoErrors([&] { fs::remove(path); });
 }
 
 void LogWriter::DeleteSpareFiles() {

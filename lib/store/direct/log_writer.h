@@ -6,12 +6,12 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <filesystem>
 #include <mutex>
 #include <span>
 #include <vector>
 
+#include "lib/core/first_failure.h"
 #include "lib/store/direct/block_layout.h"
 #include "lib/store/direct/row_map.h"
 #include "lib/store/direct/write_buffer.h"
@@ -68,7 +68,7 @@ class LogWriter {
   int64_t segment_blocks_ = 0;  // at which it is full
   int64_t block_ = 0;           // the open one, in the segment
   int64_t filled_ = 0;          // rows in it
-  std::exception_ptr failure_;
+  FirstFailure failure_{"the store"};
 
   std::mutex buffered_mutex_;  // held while rows are copied out of the buffer
   int64_t oldest_buffered_ = 0;

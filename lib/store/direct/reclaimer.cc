@@ -55,12 +55,15 @@ void Reclaimer::KeepUp() {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-void Reclaimer::Finish(bool all_dead_rows) {
+void Reclaimer::Finish(bool all_dead_rows, const Interruptible* wait) {
   std::unique_lock lock(mutex_);
   const int64_t request = ++requested_;
   all_dead_rows_ |= all_dead_rows;
   changed_.notify_all();
-  changed_.wait(lock, [&] { return failure_ || finished_ >= request; });
+  const auto done = [&] { return failure_ || finished_ >= request; };
+  while (!changed_.wait_for(lock, Interruptible::kPatience, done)) {
+    if (wait != nullptr) wait->Check("waiting for the store's compaction");
+  }
   if (failure_) std::rethrow_exception(failure_);
 }
 

@@ -16,6 +16,7 @@
 #include <thread>
 #include <vector>
 
+#include "lib/core/interrupt.h"
 #include "lib/store/direct/block_layout.h"
 #include "lib/store/direct/log_reader.h"
 #include "lib/store/direct/log_writer.h"
@@ -29,17 +30,17 @@ class Reclaimer {
 
   // For after a write. Starts work if any is due, and waits only while it is far behind.
   void KeepUp();
-  // Waits until no work is due.
-  void Drain() { Finish(/*all_dead_rows=*/false); }
+  // Waits until no work is due. `wait` is null if Ctrl-C must not end that.
+  void Drain(const Interruptible* wait) { Finish(/*all_dead_rows=*/false, wait); }
   // Waits until no closed segment has a dead row.
-  void ReclaimAll() { Finish(/*all_dead_rows=*/true); }
+  void ReclaimAll(const Interruptible* wait) { Finish(/*all_dead_rows=*/true, wait); }
 
   int64_t emptied_segments() const { return emptied_segments_; }
 
  private:
   int64_t MostDeadRows(const RowIndex& index) const;
   bool FarBehind();
-  void Finish(bool all_dead_rows);
+  void Finish(bool all_dead_rows, const Interruptible* wait);
   void Work(const std::stop_token& stop);
   // Returns false if there was nothing to do.
   bool Step(bool all_dead_rows, const std::stop_token& stop);

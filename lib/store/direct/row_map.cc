@@ -26,8 +26,12 @@ void RowMap::AddTables(std::span<const RowKey> keys) {
 }
 
 void RowMap::Publish(std::span<const RowKey> keys, Location first, Change change) {
-  std::vector<Location> before(keys.size());
   const std::scoped_lock lock(mutex_);
+  failure_.Guard([&] { Record(keys, first, change); });
+}
+
+void RowMap::Record(std::span<const RowKey> keys, Location first, Change change) {
+  std::vector<Location> before(keys.size());
   index_.Replace(keys, first, before);
   Segment& segment = *segments_[first.slot()];
   segment.blocks = first.block() + 1;
@@ -50,6 +54,7 @@ void RowMap::Find(std::span<const RowKey> keys, const Snapshot* snapshot, std::s
                   Pins& pins) const {
   std::vector<Location> earlier(snapshot != nullptr ? keys.size() : 0);
   const std::scoped_lock lock(mutex_);
+  failure_.Check();
   index_.Find(keys, found);
   if (snapshot != nullptr) snapshot->overwritten_.Find(keys, earlier);
   for (size_t i = 0; i < earlier.size(); ++i) {

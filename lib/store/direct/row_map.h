@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "lib/core/first_failure.h"
 #include "lib/store/direct/location.h"
 #include "lib/store/direct/row_index.h"
 #include "lib/store/direct/segment.h"
@@ -28,8 +29,6 @@ class RowMap {
 
     Snapshot(const Snapshot&) = delete;
     Snapshot& operator=(const Snapshot&) = delete;
-
-    const void* owner() const { return &map_; }
 
    private:
     friend class RowMap;
@@ -64,12 +63,14 @@ class RowMap {
   int64_t index_bytes() const;
 
  private:
+  void Record(std::span<const RowKey> keys, Location first, Change change);
   void Pin(std::span<const Location> locations, Pins& pins) const;
 
   mutable std::mutex mutex_;
   RowIndex index_;
   SegmentSet segments_;
   std::vector<Snapshot*> snapshots_;
+  FirstFailure failure_{"the store"};
 };
 
 }  // namespace recperf::internal

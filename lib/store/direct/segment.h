@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -20,6 +21,8 @@ struct Segment {
 
   const File file;
   const int64_t number;  // rises with time
+  // Whether a commit may have a link to the file. Some file systems, such as sshfs, count no links.
+  std::atomic<bool> in_commit = false;
   // The rest is guarded as the set is, and only `live` and `state` change once it is closed.
   int64_t slot = 0;
   State state = State::kOpen;

@@ -44,6 +44,12 @@ bool Refuses(bool Faults::* fault, int error) {
   return TheState().faults.*fault;
 }
 
+template <class T>
+T Current(T Faults::* fault) {
+  const std::scoped_lock lock(TheState().mutex);
+  return TheState().faults.*fault;
+}
+
 int RecordSync(int file) {
   struct stat status{};
   if (Fails() || fstat(file, &status) != 0) return -1;
@@ -125,6 +131,38 @@ int rename(const char* from, const char* to) noexcept {
 
 int fsync(int file) { return RecordSync(file); }
 int fdatasync(int file) { return RecordSync(file); }
+
+int stat(const char* path, struct stat* status) noexcept {
+  const int result = Real<int>("stat", path, status);
+  if (result == 0 && Current(&Faults::no_link_counts)) status->st_nlink = 1;
+  return result;
+}
+
+int statx(int folder, const char* path, int flags, unsigned mask, struct statx* status) noexcept {
+  const int result = Real<int>("statx", folder, path, flags, mask, status);
+  if (const auto alignment = Current(&Faults::direct_alignment)) {
+    status->stx_mask |= STATX_DIOALIGN;
+    status->stx_dio_offset_align = *alignment;
+  }
+  return result;
+}
+
+int flock(int file, int operation) noexcept {
+  struct stat status{};
+  const bool is_folder = fstat(file, &status) == 0 && S_ISDIR(status.st_mode);
+  return is_folder && Current(&Faults::no_shared_folder_locks)
+             ? 0
+             : Real<int>("flock", file, operation);
+}
+
+time_t time(time_t* out) noexcept {
+  const time_t now = Real<time_t>("time", nullptr) + Current(&Faults::seconds_ahead);
+  return out != nullptr ? *out = now : now;
+}
+
+void* io_uring_get_probe() {
+  return Current(&Faults::no_ring_reads) ? nullptr : Real<void*>("io_uring_get_probe");
+}
 
 // RocksDB rests for a second after each failure in the background.
 int usleep(useconds_t time) { return Real<int>("usleep", std::min<useconds_t>(time, 1000)); }

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <set>
 
 namespace recperf::test {
@@ -19,6 +20,11 @@ struct Faults {
   bool no_direct_io = false;
   bool no_io_uring = false;
   bool no_hard_links = false;
+  bool no_link_counts = false;               // stat says 1, as on sshfs
+  bool no_shared_folder_locks = false;       // each is granted, as to two hosts on NFS
+  bool no_ring_reads = false;                // as before Linux 5.6
+  std::optional<uint32_t> direct_alignment;  // what statx says
+  time_t seconds_ahead = 0;
   // Called before a rename with the new name and the inodes synced so far.
   std::function<void(const char* to, const std::set<ino_t>& synced)> before_rename;
 };

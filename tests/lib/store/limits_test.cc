@@ -2,12 +2,14 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <numeric>
 #include <random>
 
 #include "lib/core/error.h"
+#include "lib/store/back_ends.h"
 #include "lib/store/row_store.h"
 #include "tests/lib/store/store_util.h"
 #include "tests/support/temp_folder.h"
@@ -34,6 +36,46 @@ class StoreLimitsTest : public testing::Test {
   TempFolder folder;
   std::mt19937_64 random{folder.path().string().size()};
 };
+
+class FewFilesTest : public StoreLimitsTest {
+ protected:
+  void SetUp() override {
+    getrlimit(RLIMIT_NOFILE, &usual_);
+    const rlimit few{1024, usual_.rlim_max};
+    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
+  }
+  void TearDown() override { setrlimit(RLIMIT_NOFILE, &usual_); }
+
+  // Fills, changes and reopens a store of 16 MiB, and returns the number of its files.
+  size_t FilesOfStore(int64_t file_bytes) {
+    const std::vector<RowKey> all = SomeKeys(16 << 10);
+    const StoreOptions options{.directory = folder.path(), .write_buffer_bytes = 4 << 20};
+    const Batch first = AllSetTo(all, 1);
+    Values live(first.begin(), first.end());
+    {
+      const auto store = internal::NewRocksDbStore(options, {1024, 0}, file_bytes);
+      Put(*store, first);
+      store->Compact();
+      Put(*store, RandomBatch(all, all.size(), random, live));
+      store->Commit("");
+    }
+    EXPECT_EQ(Get(*internal::NewRocksDbStore(options, {1024, 0}, file_bytes), all), live);
+    return FileSizes().size();
+  }
+
+ private:
+  rlimit usual_{};
+};
+
+TEST_F(FewFilesTest, AllFilesOfATerabyteCanBeOpen) {
+  constexpr int64_t kScale = (int64_t{1} << 40) / (16 << 20);
+  EXPECT_THAT(FilesOfStore(internal::kRocksDbFileBytes / kScale),
+              testing::AllOf(testing::Gt(100), testing::Lt(512)));
+}
+
+TEST_F(FewFilesTest, AStoreMayHaveMoreFilesThanCanBeOpen) {
+  EXPECT_GT(FilesOfStore(8 << 10), 1024);
+}
 
 TEST_F(StoreLimitsTest, DirectFilesTakeAtMostTwiceTheLiveBytes) {
   std::vector<RowKey> all = SomeKeys(12'000);

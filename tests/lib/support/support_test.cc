@@ -78,7 +78,7 @@ TEST(Flags, LeaveAProgramItsOwnVersionFlag) {
 }
 
 TEST(Decode, GivesTheSameTextHoweverUtf16IsCut) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
   const std::pair<std::string, std::string> characters[] = {
       {"a", "a\0"s}, {"é", "\xe9\0"s}, {"€", "\xac\x20"}, {"😀", "\x3d\xd8\x00\xde"s}};
   for (const Encoding encoding : {Encoding::kUtf16Little, Encoding::kUtf16Big}) {

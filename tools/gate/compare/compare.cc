@@ -205,8 +205,7 @@ std::string Describe(std::span<const ResultFile> files) {
 }
 
 std::string Method(const Options& options) {
-  if (options.metric == Metric::kCountersOnly)
-    return "Only names and exact counters are compared.";
+  if (options.metric == Metric::kCountersOnly) return "Only names and exact counters are compared.";
   return StrFormat(
       "Judged on {} at a threshold of {:g}%, with Holm's correction at {} across benchmarks. "
       "Each interval is 95% for its benchmark.",
