@@ -4,10 +4,16 @@
 #include <ATen/EmptyTensor.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/Storage.h>
+#include <c10/util/ScopeExit.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
+#include <map>
+#include <memory>
 #include <utility>
 
 #include "lib/core/arithmetic.h"
@@ -21,8 +27,7 @@ constexpr int64_t kAlignment = 64;
 // time. So on the CPU a long list is carved from several blocks.
 constexpr int64_t kCpuBlockBytes = 16 << 20;
 
-// The byte before the data says how far back malloc's block starts. libtorch's copy-on-write
-// cannot share a storage that keeps this in a context of its own.
+// The byte before the data says how far back malloc's block starts.
 void Free(void* data) {
   c10::profiledCPUMemoryReporter().Delete(data);
   auto* bytes = static_cast<uint8_t*>(data);
@@ -49,8 +54,8 @@ c10::Storage ReusableBlock(int64_t bytes) {
           /*resizable=*/false};
 }
 
-int64_t PaddedBytes(int64_t numel, at::ScalarType dtype) {
-  return RoundUp(numel * static_cast<int64_t>(c10::elementSize(dtype)), kAlignment);
+c10::DispatchKeySet KeysOn(at::Device device) {
+  return c10::DispatchKeySet(c10::computeDispatchKey(at::kByte, at::kStrided, device));
 }
 
 void AdviseIfLarge(void* data, int64_t bytes) {
@@ -71,40 +76,163 @@ c10::Storage NewBlock(int64_t bytes, at::Device device) {
   return block;
 }
 
-void GiveOneBlock(at::TensorList tensors, int64_t bytes, at::Device device) {
-  const c10::Storage storage = NewBlock(bytes, device);
-  for (const at::Tensor& tensor : tensors)
-    tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(storage);
+void Zero(const c10::Storage& block) {
+  // Above this size, ATen's threads repay the cost of calling it.
+  constexpr size_t kSmallBytes = 1 << 20;
+  if (!block.device().is_cpu() || block.nbytes() > kSmallBytes) {
+    at::detail::make_tensor<c10::TensorImpl>(c10::Storage(block), KeysOn(block.device()),
+                                             c10::scalarTypeToTypeMeta(at::kByte))
+        .as_strided({static_cast<int64_t>(block.nbytes())}, {1}, 0)
+        .zero_();
+  } else if (block.nbytes() > 0) {
+    std::memset(block.mutable_data(), 0, block.nbytes());
+  }
+}
+
+int64_t BytesOf(const TensorSpec& spec) {
+  return c10::multiply_integers(spec.sizes) * static_cast<int64_t>(c10::elementSize(spec.dtype));
+}
+
+// One block of CPU memory, with the TensorImpls and StorageImpls of its tensors: an allocation for
+// each of those would cost more than copying a small tensor. libtorch frees the two and the data
+// separately, and tells us only an address, so each of the three has the arena's address before it.
+// A context beside the data's address would do too, but libtorch's copy-on-write refuses one.
+class Arena {
+ public:
+  static int64_t PaddedBytes(const TensorSpec& spec) {
+    return RoundUp(BytesOf(spec) + kPointerBytes, kAlignment);
+  }
+
+  // Appends the tensors spec(first) to spec(end - 1), whose PaddedBytes add up to `bytes`.
+  template <class Spec>
+  static void Carve(const Spec& spec, size_t first, size_t end, int64_t bytes, bool zeros,
+                    std::vector<at::Tensor>& tensors) {
+    // The block comes last. Small allocations behind it would keep malloc from handing out the
+    // same, cached memory again.
+    auto* arena = new (operator new(sizeof(Arena) + (end - first) * sizeof(Slot))) Arena;
+    // Counting each part as it is made would cost an atomic operation.
+    int64_t unused = arena->references_ = kPartsOfTensor * static_cast<int64_t>(end - first) + 1;
+    const auto release_unused = c10::make_scope_exit([&] { arena->Release(unused); });
+    arena->block_ = NewBlock(kAlignment + bytes, at::kCPU);
+    if (zeros) Zero(arena->block_);
+
+    auto* data = static_cast<std::byte*>(arena->block_.mutable_data()) + kAlignment;
+    auto* slot = reinterpret_cast<Slot*>(arena + 1);
+    c10::Allocator* allocator = c10::GetCPUAllocator();
+    const c10::DispatchKeySet keys = KeysOn(at::kCPU);
+    for (size_t i = first; i < end; ++i, ++slot) {
+      const TensorSpec wanted = spec(i);
+      slot->tensor_owner = slot->storage_owner = OwnerOf(data) = arena;
+      unused -= kPartsOfTensor;
+      auto storage = c10::intrusive_ptr<c10::StorageImpl>::unsafe_steal_from_new(
+          ::new (slot->storage) Part<c10::StorageImpl>(
+              c10::StorageImpl::use_byte_size_t(), BytesOf(wanted),
+              c10::DataPtr(data, data, &ReleasePart, at::kCPU), allocator, /*resizable=*/true));
+      tensors.emplace_back(
+          c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::unsafe_steal_from_new(
+              ::new (slot->tensor) Part<c10::TensorImpl>(std::move(storage), keys,
+                                                         c10::scalarTypeToTypeMeta(wanted.dtype))));
+      tensors.back().unsafeGetTensorImpl()->set_sizes_contiguous(wanted.sizes);
+      data += PaddedBytes(wanted);
+    }
+  }
+
+ private:
+  static constexpr int64_t kPointerBytes = sizeof(void*);
+  static constexpr int64_t kPartsOfTensor = 3;
+
+  template <class Impl>
+  struct Part final : Impl {
+    using Impl::Impl;
+    static void* operator new(size_t) = delete;
+    static void operator delete(void* part) { ReleasePart(part); }
+  };
+
+  struct Slot {
+    Arena* tensor_owner;
+    alignas(c10::TensorImpl) std::byte tensor[sizeof(c10::TensorImpl)];
+    Arena* storage_owner;
+    alignas(c10::StorageImpl) std::byte storage[sizeof(c10::StorageImpl)];
+  };
+  static_assert(offsetof(Slot, tensor) == kPointerBytes &&
+                offsetof(Slot, storage) == offsetof(Slot, storage_owner) + kPointerBytes);
+
+  static Arena*& OwnerOf(void* part) { return static_cast<Arena**>(part)[-1]; }
+  static void ReleasePart(void* part) { OwnerOf(part)->Release(1); }
+
+  void Release(int64_t count) {
+    if (references_.fetch_sub(count, std::memory_order_acq_rel) != count) return;
+    this->~Arena();
+    operator delete(this);
+  }
+
+  std::atomic<int64_t> references_;
+  c10::Storage block_;
+};
+
+template <class Spec>
+void CarveOnCpu(size_t count, const Spec& spec, bool zeros, std::vector<at::Tensor>& tensors) {
+  size_t first = 0;
+  int64_t total = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const int64_t bytes = Arena::PaddedBytes(spec(i));
+    if (total + bytes > kCpuBlockBytes && i > first) {
+      Arena::Carve(spec, std::exchange(first, i), i, std::exchange(total, 0), zeros, tensors);
+    }
+    total += bytes;
+  }
+  if (count > 0) Arena::Carve(spec, first, count, total, zeros, tensors);
+}
+
+// torch::save gives all tensors of a storage one dtype, so each dtype has its own block.
+template <class Spec>
+void CarveOnDevice(size_t count, const Spec& spec, at::Device device, bool zeros,
+                   std::vector<at::Tensor>& tensors) {
+  std::map<at::ScalarType, int64_t> bytes;
+  for (size_t i = 0; i < count; ++i) {
+    const TensorSpec wanted = spec(i);
+    auto impl = c10::make_intrusive<c10::TensorImpl>(
+        KeysOn(device), c10::scalarTypeToTypeMeta(wanted.dtype), device);
+    impl->set_sizes_contiguous(wanted.sizes);
+    int64_t& offset = bytes[wanted.dtype];
+    impl->set_storage_offset(offset / static_cast<int64_t>(impl->itemsize()));
+    offset += RoundUp(BytesOf(wanted), kAlignment);
+    tensors.emplace_back(std::move(impl));
+  }
+  for (const auto& [dtype, total] : bytes) {
+    const c10::Storage block = NewBlock(total, device);
+    if (zeros) Zero(block);
+    for (const at::Tensor& tensor : tensors) {
+      if (tensor.scalar_type() == dtype)
+        tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(block);
+    }
+  }
 }
 
 // `spec(i)` describes tensor i. The tensors are built directly: going through the dispatcher for a
 // view of the block would cost more than an allocation of its own.
 template <class Spec>
-std::vector<at::Tensor> CarveBlocks(size_t count, const Spec& spec, at::Device device) {
+std::vector<at::Tensor> CarveBlocks(size_t count, const Spec& spec, at::Device device, bool zeros) {
   std::vector<at::Tensor> tensors;
-  if (count == 0) return tensors;
   tensors.reserve(count);
-  const c10::DispatchKeySet keys(c10::computeDispatchKey(at::kByte, at::kStrided, device));
-  size_t first = 0;
-  int64_t offset = 0;
-  for (size_t i = 0; i < count; ++i) {
-    const TensorSpec wanted = spec(i);
-    auto impl =
-        c10::make_intrusive<c10::TensorImpl>(keys, c10::scalarTypeToTypeMeta(wanted.dtype), device);
-    impl->set_sizes_contiguous(wanted.sizes);
-    const int64_t bytes = PaddedBytes(impl->numel(), wanted.dtype);
-    if (offset + bytes > kCpuBlockBytes && i > first && device.is_cpu()) {
-      GiveOneBlock(at::TensorList(tensors).slice(std::exchange(first, i)), offset, device);
-      offset = 0;
-    }
-    impl->set_storage_offset(offset >> std::countr_zero(c10::elementSize(wanted.dtype)));
-    offset += bytes;
-    tensors.emplace_back(std::move(impl));
+  if (device.is_cpu()) {
+    CarveOnCpu(count, spec, zeros, tensors);
+  } else {
+    CarveOnDevice(count, spec, device, zeros, tensors);
   }
-  // A block comes after its tensors. Small allocations behind it would keep malloc from handing out
-  // the same, cached memory again.
-  GiveOneBlock(at::TensorList(tensors).slice(first), offset, device);
   return tensors;
+}
+
+std::vector<at::Tensor> CarveAs(at::TensorList like, at::Device device,
+                                std::optional<at::ScalarType> dtype, bool zeros) {
+  const auto spec = [&](size_t i) {
+    return TensorSpec{like[i].sizes(), dtype.value_or(like[i].scalar_type())};
+  };
+  for (const at::Tensor& tensor : like) {
+    TORCH_CHECK(tensor.numel() < int64_t{1} << 44, "a tensor of size ", tensor.sizes(),
+                " is too large");
+  }
+  return CarveBlocks(like.size(), spec, device, zeros);
 }
 
 }  // namespace
@@ -123,19 +251,17 @@ std::vector<at::Tensor> Carve(at::ArrayRef<TensorSpec> specs, at::Device device)
         at::detail::computeStorageNbytesContiguous(spec.sizes, c10::elementSize(spec.dtype));
     TORCH_CHECK(needed < size_t{1} << 48, "a tensor of size ", spec.sizes, " is too large");
   }
-  return CarveBlocks(specs.size(), [&](size_t i) { return specs[i]; }, device);
+  return CarveBlocks(specs.size(), [&](size_t i) { return specs[i]; }, device, /*zeros=*/false);
 }
 
 std::vector<at::Tensor> CarveLike(at::TensorList like, at::Device device,
                                   std::optional<at::ScalarType> dtype) {
-  const auto spec = [&](size_t i) {
-    return TensorSpec{like[i].sizes(), dtype.value_or(like[i].scalar_type())};
-  };
-  for (const at::Tensor& tensor : like) {
-    TORCH_CHECK(tensor.numel() < int64_t{1} << 44, "a tensor of size ", tensor.sizes(),
-                " is too large");
-  }
-  return CarveBlocks(like.size(), spec, device);
+  return CarveAs(like, device, dtype, /*zeros=*/false);
+}
+
+std::vector<at::Tensor> CarveZerosLike(at::TensorList like, at::Device device,
+                                       std::optional<at::ScalarType> dtype) {
+  return CarveAs(like, device, dtype, /*zeros=*/true);
 }
 
 }  // namespace recperf

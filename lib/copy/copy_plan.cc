@@ -32,6 +32,17 @@ bool IsLargePinnedTransfer(const at::Tensor& dst, const at::Tensor& src) {
 
 }  // namespace
 
+void RefuseTransforms(const char* what) {
+  constexpr c10::DispatchKeySet kTransforms(
+      {c10::DispatchKey::FuncTorchDynamicLayerFrontMode, c10::DispatchKey::Functionalize});
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      !c10::impl::tls_local_dispatch_key_set().included_.has_any(kTransforms) ||
+          IsPlainMemory(at::empty({0})),
+      what,
+      " cannot be used inside this transform of torch.func. Call it outside, and pass its result "
+      "in");
+}
+
 inline CopyPlanner& CopyPlan::PlannerFor(const at::Tensor& dst, const at::Tensor& src) {
   if (!dst.is_cpu() || !src.is_cpu())
     return PlannerFor({PlaceOf(src.device()), PlaceOf(dst.device())});

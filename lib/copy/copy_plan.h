@@ -30,6 +30,9 @@ inline bool IsPlainMemory(const at::Tensor& tensor) {
   return tensor.defined() && (tensor.key_set().raw_repr() & ~kPlain.raw_repr()) == 0;
 }
 
+// Inside most transforms of torch.func, not even a new tensor is plain memory. Throws there.
+void RefuseTransforms(const char* what);
+
 class CopyPlan {
  public:
   explicit CopyPlan(size_t expected_copies = 0) : expected_copies_(expected_copies) {}

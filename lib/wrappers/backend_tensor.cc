@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lib/copy/copy_plan.h"
 #include "lib/wrappers/internal/backend_impl.h"
 #include "lib/wrappers/internal/boxed_call.h"
 
@@ -23,6 +24,7 @@ const BackendView& BoundedViewOf(const at::Tensor& tensor) {
 }
 
 BackendTensor Wrap(BackendView view) {
+  internal::RequireWrapperKey();
   return BackendTensor(at::detail::make_tensor<internal::BackendImpl>(std::move(view)));
 }
 
@@ -36,6 +38,7 @@ BackendView WholeView(std::shared_ptr<const RowBackend> backend, std::vector<int
 }
 
 at::Tensor BackendIds(const BackendView& view, const at::Tensor& ids) {
+  RefuseTransforms("a BackendTensor");
   TORCH_CHECK(internal::IsPlainStrided(ids) && ids.dim() == 1 &&
                   (ids.scalar_type() == at::kLong || ids.scalar_type() == at::kInt),
               "BackendTensor: ids must be a plain 1-D int32 or int64 tensor");
@@ -189,6 +192,11 @@ void RunBackendOp(const BoxedCall& call) {
   if (args[0].isTensor() && BackendTensor::Is(args[0].toTensor())) {
     const BackendTensor self(args[0].toTensor());
     if (base == "aten::detach" || base == "aten::alias") return call.Return(Wrap(ViewOf(self)));
+    if (call.rule.kind == OpKind::kIsPinned) return call.Return(false);
+    if (name == "aten::new_empty") {
+      args[0] = at::empty({0}, self.scalar_type());
+      return call.op.callBoxed(call.stack);
+    }
     if (name == "aten::narrow")
       return call.Return(self.narrow(args[1].toInt(), args[2].toInt(), args[3].toInt()));
     if (name == "aten::slice.Tensor") return call.Return(Slice(self, args));

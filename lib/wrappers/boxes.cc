@@ -3,18 +3,12 @@
 #include <algorithm>
 
 #include "lib/core/text.h"
+#include "lib/wrappers/box_tree.h"
 
 namespace recperf::internal {
 namespace {
 
 int64_t End(const Box& box, size_t dim) { return box.offset[dim] + box.size[dim]; }
-
-bool Meet(const Box& a, const Box& b) {
-  for (size_t d = 0; d < a.size.size(); ++d) {
-    if (std::max(a.offset[d], b.offset[d]) >= std::min(End(a, d), End(b, d))) return false;
-  }
-  return true;
-}
 
 // The dimension in which the boxes start at the most different places.
 size_t MostCutDimension(std::span<const Box> boxes) {
@@ -31,6 +25,18 @@ size_t MostCutDimension(std::span<const Box> boxes) {
     }
   }
   return best;
+}
+
+std::optional<std::pair<size_t, size_t>> FindOverlapByTree(std::span<const Box> boxes) {
+  std::vector<const Box*> all(boxes.size());
+  std::ranges::transform(boxes, all.begin(), [](const Box& box) { return &box; });
+  const BoxTree tree(std::move(all));
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    for (const auto& [other, common] : tree.Meeting(boxes[i])) {
+      if (other != i) return std::minmax(i, other);
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -64,6 +70,21 @@ std::optional<int64_t> CheckedVolume(std::span<const int64_t> size) {
   return std::ranges::count(size, 0) != 0 ? 0 : volume;
 }
 
+bool Meet(const Box& a, const Box& b) {
+  for (size_t d = 0; d < a.size.size(); ++d) {
+    if (std::max(a.offset[d], b.offset[d]) >= std::min(End(a, d), End(b, d))) return false;
+  }
+  return true;
+}
+
+void Extend(Box& hull, const Box& box) {
+  for (size_t d = 0; d < box.size.size(); ++d) {
+    const int64_t end = std::max(End(hull, d), End(box, d));
+    hull.offset[d] = std::min(hull.offset[d], box.offset[d]);
+    hull.size[d] = end - hull.offset[d];
+  }
+}
+
 std::optional<Box> Intersect(const Box& a, const Box& b) {
   if (!Meet(a, b)) return std::nullopt;
   Box common = a;
@@ -84,10 +105,13 @@ std::optional<std::pair<size_t, size_t>> FindOverlap(std::span<const Box> boxes)
     if (std::ranges::count(boxes[i].size, 0) == 0) order.push_back(i);
   }
   std::ranges::sort(order, {}, [&](size_t i) { return boxes[i].offset[d]; });
+  size_t comparisons = 0;
   for (size_t i = 0; i < order.size(); ++i) {
     const Box& box = boxes[order[i]];
     for (size_t j = i + 1; j < order.size() && boxes[order[j]].offset[d] < End(box, d); ++j) {
       if (Meet(box, boxes[order[j]])) return std::minmax(order[i], order[j]);
+      // In a large grid it would compare each cell with its whole row.
+      if (++comparisons > 32 * order.size()) return FindOverlapByTree(boxes);
     }
   }
   return std::nullopt;

@@ -20,6 +20,12 @@ bool IsInside(const Box& box, std::span<const int64_t> size);
 // The product of the sizes; nothing if one is negative or it overflows.
 std::optional<int64_t> CheckedVolume(std::span<const int64_t> size);
 
+// Whether they share an element.
+bool Meet(const Box& a, const Box& b);
+
+// Makes `hull` hold `box` too.
+void Extend(Box& hull, const Box& box);
+
 // The elements that both boxes have, if any.
 std::optional<Box> Intersect(const Box& a, const Box& b);
 

@@ -91,6 +91,17 @@ KeyedJaggedTensor KeyedJaggedTensor::FromOffsets(std::vector<std::string> keys, 
   return {std::move(keys), std::move(values), offsets.diff(), std::move(weights)};
 }
 
+void KeyedJaggedTensor::CheckSizes() const {
+  const auto check = [](const char* name, const at::Tensor& tensor, int64_t size) {
+    TORCH_CHECK(tensor.dim() == 1 && tensor.numel() == size, "KeyedJaggedTensor: its ", name,
+                " had size [", size, "], but were given size ", tensor.sizes(), " in place");
+  };
+  const int64_t bags = std::ssize(keys()) * batch_size_;
+  check("values", values_, layout_.total_length());
+  if (weights_) check("weights", *weights_, layout_.total_length());
+  check("offsets", offsets_, bags + 1);
+}
+
 JaggedTensor KeyedJaggedTensor::operator[](std::string_view key) const {
   RECPERF_RANGE("wrappers/jagged/get");
   const std::optional<size_t> found = layout_.Find(key);

@@ -57,6 +57,9 @@ class KeyedJaggedTensor {
   const at::Tensor& offsets() const { return offsets_; }
   const std::optional<at::Tensor>& weights() const { return weights_; }
 
+  // Fails if one of the tensors has since been given another size in place.
+  void CheckSizes() const;
+
   // Views of the key's values, lengths and weights. Fails on an unknown key.
   JaggedTensor operator[](std::string_view key) const;
 

@@ -27,6 +27,7 @@ int64_t NormalKeyDim(int64_t key_dim, int64_t dims) {
 
 at::Tensor CheckAndWrap(const KeyLayout& layout, at::Tensor values, int64_t key_dim) {
   RECPERF_RANGE("wrappers/keyed/construct");
+  internal::RequireWrapperKey();
   TORCH_CHECK(internal::IsPlainStrided(values),
               "KeyedTensor: the values must be a plain strided tensor, not ",
               internal::KindOf(values));

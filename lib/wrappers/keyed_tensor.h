@@ -53,6 +53,12 @@ class KeyedTensor : public at::Tensor {
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): ATen's is for sparse tensors.
   at::Tensor values() const;
 
+  // at::Tensor's own miss an in-place op on the values or a view of them, until the next use of the
+  // wrapper. NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
+  bool is_leaf() const { return values().is_leaf(); }
+  decltype(auto) grad_fn() const { return values().grad_fn(); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
+
   // A plain view of the key's block. Fails on an unknown key.
   at::Tensor operator[](std::string_view key) const;
   using at::Tensor::operator[];

@@ -2,8 +2,9 @@
 
 #include <ATen/ATen.h>
 
-#include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "lib/core/nvtx.h"
 #include "lib/core/text.h"
@@ -23,19 +24,40 @@ KeyedImpl& InputAt(at::TensorList inputs, size_t i) {
   return *impl;
 }
 
-// The input that has the key, and the key's position in it.
-std::pair<size_t, size_t> Locate(const std::vector<KeyLayout>& layouts, const std::string& key) {
-  std::optional<std::pair<size_t, size_t>> found;
-  for (size_t i = 0; i < layouts.size(); ++i) {
-    const std::optional<size_t> position = layouts[i].Find(key);
-    if (!position) continue;
-    TORCH_CHECK(!found, "regroup: inputs ", found->first, " and ", i, " both have key ",
-                Quoted(key));
-    found = {i, *position};
+// Finds the input that has a key, and the key's position in it.
+class KeyFinder {
+ public:
+  explicit KeyFinder(const std::vector<KeyLayout>& layouts) : layouts_(layouts) {
+    // Each layout has an index already, and asking a few is cheaper than making one of all.
+    constexpr size_t kFewInputs = 8;
+    if (layouts.size() <= kFewInputs) return;
+    for (size_t i = 0; i < layouts.size(); ++i) {
+      for (const std::string& key : layouts[i].keys()) {
+        holders_.try_emplace(key, i, i).first->second.second = i;
+      }
+    }
   }
-  TORCH_CHECK(found, "regroup: no input has key ", Quoted(key));
-  return *found;
-}
+
+  std::pair<size_t, size_t> Locate(const std::string& key) const {
+    const auto known = holders_.find(key);
+    const auto [first, last] =
+        known != holders_.end() ? known->second : std::pair<size_t, size_t>(0, layouts_.size() - 1);
+    std::optional<std::pair<size_t, size_t>> found;
+    for (size_t i = first; i <= last; ++i) {
+      const std::optional<size_t> position = layouts_[i].Find(key);
+      if (!position) continue;
+      TORCH_CHECK(!found, "regroup: inputs ", found->first, " and ", i, " both have key ",
+                  Quoted(key));
+      found = {i, *position};
+    }
+    TORCH_CHECK(found, "regroup: no input has key ", Quoted(key));
+    return *found;
+  }
+
+ private:
+  const std::vector<KeyLayout>& layouts_;
+  std::unordered_map<std::string_view, std::pair<size_t, size_t>> holders_;  // the first and last
+};
 
 // Neighbours in an input that stay neighbours are copied as one.
 void Append(std::vector<Regrouping::Run>& runs, const Regrouping::Run& run) {
@@ -89,10 +111,12 @@ RegroupPlan::RegroupPlan(at::TensorList inputs, const KeyGroups& groups) {
     plan->unused_length.push_back(input.key_layout().total_length());
     used.emplace_back(input.key_layout().keys().size(), false);
   }
+  const KeyFinder finder(plan->layouts);
+  c10::SmallVector<size_t, 8> last_group(inputs.size(), groups.size());
   for (const std::vector<std::string>& keys : groups) {
     Regrouping::Group group;
     for (const std::string& key : keys) {
-      const auto [input, position] = Locate(plan->layouts, key);
+      const auto [input, position] = finder.Locate(key);
       const KeyLayout& layout = plan->layouts[input];
       const int64_t length = layout.length_per_key()[position];
       const bool repeat = used[input][position];
@@ -101,7 +125,9 @@ RegroupPlan::RegroupPlan(at::TensorList inputs, const KeyGroups& groups) {
       if (!repeat) plan->unused_length[input] -= length;
       used[input][position] = true;
       group.length += length;
-      if (std::ranges::count(group.inputs, input) == 0) group.inputs.push_back(input);
+      if (std::exchange(last_group[input], plan->groups.size()) != plan->groups.size()) {
+        group.inputs.push_back(input);
+      }
     }
     if (group.inputs.empty()) group.inputs.push_back(0);
     plan->groups.push_back(std::move(group));

@@ -9,11 +9,15 @@
 
 namespace recperf::internal {
 
-// libtorch leaves this key to out-of-tree wrappers. It sits above autograd and autocast, so a
-// wrapper sees composite ops whole, and the tensors inside it own the autograd graph.
+// libtorch means this key for its own tests, but it is the only free one above autograd and
+// autocast. There a wrapper sees composite ops whole, and the tensors inside it own the autograd
+// graph.
 inline constexpr c10::DispatchKey kWrapperKey = c10::DispatchKey::TESTING_ONLY_GenericWrapper;
 inline constexpr c10::DispatchKeySet kWrapperKeySet(kWrapperKey);
 inline constexpr c10::DispatchKeySet kBelowWrapper(c10::DispatchKeySet::FULL_AFTER, kWrapperKey);
+
+// Nothing reserves the key for us. Throws if a library that was loaded earlier has taken it.
+void RequireWrapperKey();
 
 inline bool HasWrapperKey(const at::Tensor& tensor) {
   return (tensor.key_set().raw_repr() & kWrapperKeySet.raw_repr()) != 0;
@@ -30,8 +34,11 @@ Impl* AsWrapper(const at::Tensor& tensor) {
 
 // Whether a wrapper can hold the tensor.
 inline bool IsPlainStrided(const at::Tensor& tensor) {
-  return tensor.defined() && !HasWrapperKey(tensor) && tensor.layout() == at::kStrided &&
-         !tensor.is_nested() && !tensor.is_quantized() && tensor.has_storage();
+  // Those of torch.func's functionalize have a storage, but no memory.
+  return tensor.defined() && !HasWrapperKey(tensor) &&
+         !tensor.key_set().has(c10::DispatchKey::Functionalize) &&
+         tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_quantized() &&
+         tensor.has_storage();
 }
 
 inline bool SameInts(at::IntArrayRef a, at::IntArrayRef b) {

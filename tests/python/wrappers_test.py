@@ -120,3 +120,64 @@ def test_a_checkpoint_loads_under_another_plan(tmp_path):
 def test_bad_arguments_name_the_cause(call, message):
     with pytest.raises(RuntimeError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("value", "saved", "target", "fault"),
+    [
+        (3 * 2**32 + 11, torch.int64, torch.int32, "12884901899 would become 11"),
+        (-1, torch.int64, torch.uint64, "-1 would become 18446744073709551615"),
+        (2**63 - 1, torch.int64, torch.float64, "would become"),
+        (2**24 + 1, torch.int32, torch.float32, "16777217 would become 16777216"),
+        (2, torch.uint8, torch.bool, "2 would become 1"),
+        (1.5, torch.float32, torch.int64, "1.5 would become 1"),
+        (float("nan"), torch.float32, torch.int32, "nan would become"),
+        (-7e4, torch.float32, torch.float16, "-70000 would become -inf"),
+        (1e39, torch.float64, torch.bfloat16, "would become inf"),
+        (1e3, torch.float16, torch.float8_e4m3fn, "1000 would become"),
+        (1j, torch.complex64, torch.float32, "would become 0"),
+        (2**31 - 1, torch.int64, torch.int32, None),
+        (2**24, torch.int64, torch.float32, None),
+        (3.0, torch.float32, torch.uint8, None),
+        (0.1, torch.float64, torch.float16, None),
+        (1e-30, torch.float32, torch.float16, None),
+        (float("-inf"), torch.float32, torch.float16, None),
+        (float("nan"), torch.float32, torch.bfloat16, None),
+        (0.3, torch.float32, torch.float8_e5m2, None),
+    ],
+)
+def test_a_load_rounds_floats_and_changes_no_other_value(tmp_path, value, saved, target, fault):
+    values = torch.tensor([1] * 100_000 + [value], dtype=saved)
+    ops.save_checkpoint(str(tmp_path), {"a": torch.ones(1), "x": values})
+    state = {"a": torch.zeros(1), "x": torch.zeros(len(values), dtype=target)}
+    if fault:
+        with pytest.raises(RuntimeError, match=f"tensor 'x'.*{fault}"):
+            ops.load_checkpoint(str(tmp_path), state)
+        assert state["a"] == 0 and state["x"][0].item() == 0
+    else:
+        ops.load_checkpoint(str(tmp_path), state)
+        torch.testing.assert_close(state["x"].double(), values.to(target).double(), equal_nan=True)
+
+
+def test_a_grid_of_many_shards_loads_as_another_grid(tmp_path):
+    whole = torch.randn(210, 210)
+
+    def grid(tensor, height, width):
+        corners = [[r, c] for r in range(0, 210, height) for c in range(0, 210, width)]
+        shards = [tensor[r : r + height, c : c + width] for r, c in corners]
+        return ops.local_shards_wrapper(shards, corners)
+
+    ops.save_checkpoint(str(tmp_path), {"x": grid(whole, 2, 3)})
+    ops.load_checkpoint(str(tmp_path), {"x": grid(loaded := torch.zeros(210, 210), 5, 2)})
+    assert_same(loaded, whole)
+
+
+def test_regroup_of_many_inputs():
+    values = torch.randn(50, 2, 3)
+    inputs = [ops.keyed_tensor([f"a{i}", f"b{i}"], [1, 2], x) for i, x in enumerate(values)]
+    (result,) = ops.regroup(inputs, [[f"b{i}" for i in reversed(range(50))]])
+    assert_same(result, torch.cat([x[:, 1:] for x in values.flip(0)], 1))
+    with pytest.raises(RuntimeError, match="inputs 7 and 50 both have key 'a7'"):
+        ops.regroup([*inputs, inputs[7]], [["a7"]])
+    with pytest.raises(RuntimeError, match="no input has key 'c'"):
+        ops.regroup(inputs, [["c"]])

@@ -9,6 +9,7 @@
 
 #include <utility>
 
+#include "lib/copy/copy_plan.h"
 #include "lib/core/nvtx.h"
 #include "lib/wrappers/internal/backend_impl.h"
 #include "lib/wrappers/internal/boxed_call.h"
@@ -83,11 +84,22 @@ bool TryUnary(const BoxedCall& call) {
   return true;
 }
 
+// Where the answer is no, Module.to replaces a parameter without a word, and its optimizer goes on
+// with the old one. So it is no only if it would be for the tensors inside, or if set_data would
+// put the wrapper key on a plain tensor. Other cases are for the wrapper's shallow_copy_from to
+// refuse.
+bool CanSetData(const Tensor& self, const Tensor& from) {
+  return (AsKeyed(self) != nullptr || AsShards(self) != nullptr || AsBackend(self) != nullptr) &&
+         self.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(from.key_set() |
+                                                                      kWrapperKeySet);
+}
+
 void Fallback(const c10::OperatorHandle& op, DispatchKeySet keys, torch::jit::Stack* stack) {
   const BoxedCall call{op, keys, stack, RuleFor(op)};
   if (TryUnary(call)) return;
-  // Otherwise set_data would put the wrapper key on a plain tensor.
-  if (call.rule.kind == OpKind::kCanSetData) return call.Return(false);
+  if (call.rule.kind == OpKind::kCanSetData) {
+    return call.Return(CanSetData(call.args()[0].toTensor(), call.args()[1].toTensor()));
+  }
   bool has_shards = false;
   bool has_backend = false;
   call.ForEachTensor([&](const Tensor& tensor, size_t) {
@@ -113,7 +125,10 @@ C10_NOINLINE Tensor Boxed(DispatchKeySet keys, const Args&... args) {
 template <class Op, class... Args>
 Tensor KeepKeys(DispatchKeySet keys, const KeyedImpl& self, const Args&... args) {
   RECPERF_RANGE("wrappers/keyed/op");
-  return KeyedImpl::Wrap(Redispatch<Op>(keys, args...), self.key_layout(), self.key_dim());
+  Tensor result = Redispatch<Op>(keys, args...);
+  // A transform of torch.func, or a mode, returns tensors of its own kind.
+  if (!IsPlainMemory(result) && !IsPlainStrided(result)) return result;
+  return KeyedImpl::Wrap(std::move(result), self.key_layout(), self.key_dim());
 }
 
 // What to pass for `other` if it pairs with `self` in the obvious way, else null.
@@ -162,6 +177,7 @@ struct Pointwise<Op, Tensor&(Tensor&, const Tensor&, Rest...)> {
       RECPERF_RANGE("wrappers/keyed/op");
       // ATen never reseats the argument of an in-place op; its own methods cast like this.
       Op::redispatch(keys & kBelowWrapper, const_cast<Tensor&>(impl->Values()), *operand, rest...);
+      impl->SyncAutograd();
     }
     return self;
   }
@@ -238,11 +254,15 @@ void RegisterKernels(torch::Library& library) {
 // TORCH_LIBRARY_IMPL would need the key spelled out a second time.
 struct Registrations {
   Registrations() {
+    // A second fallback would throw while the library is being loaded, which ends the process.
+    key_was_free = !c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kWrapperKey);
+    if (!key_was_free) return;
     all_ops.fallback(torch::CppFunction::makeFromBoxedFunction<&Fallback>());
     RegisterKernels(aten);
     // It returns inputs themselves, which the fallback would have unwrapped.
     ours.impl("all_to_one", torch::CppFunction::makeFallthrough());
   }
+  bool key_was_free;
   torch::Library all_ops{torch::Library::IMPL, "_", kWrapperKey, __FILE__, __LINE__};
   torch::Library aten{torch::Library::IMPL, "aten", kWrapperKey, __FILE__, __LINE__};
   torch::Library ours{torch::Library::IMPL, "recperf", kWrapperKey, __FILE__, __LINE__};
@@ -250,4 +270,10 @@ struct Registrations {
 const Registrations kRegistrations;
 
 }  // namespace
+
+void RequireWrapperKey() {
+  TORCH_CHECK(kRegistrations.key_was_free, "recperf's wrapper tensors need the dispatch key ",
+              kWrapperKey, ", but another library in this process uses it");
+}
+
 }  // namespace recperf::internal

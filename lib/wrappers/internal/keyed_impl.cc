@@ -1,28 +1,10 @@
 #include "lib/wrappers/internal/keyed_impl.h"
 
 #include <torch/csrc/autograd/graph_task.h>
-#include <torch/csrc/autograd/variable.h>
 
-#include <mutex>
-#include <tuple>
+#include <utility>
 
 namespace recperf::internal {
-namespace {
-
-using OwnedMeta = std::unique_ptr<c10::AutogradMetaInterface>;
-
-// TensorImpl can be given an AutogradMeta but has no way to let go of one without deleting it. An
-// explicit instantiation may name a private member, so this is standard C++, and it stops
-// compiling if libtorch renames or retypes the field.
-OwnedMeta& MetaField(c10::TensorImpl& impl);
-
-template <OwnedMeta c10::TensorImpl::* kField>
-struct DefineMetaField {
-  friend OwnedMeta& MetaField(c10::TensorImpl& impl) { return impl.*kField; }
-};
-template struct DefineMetaField<&c10::TensorImpl::autograd_meta_>;
-
-}  // namespace
 
 // With no autograd keys, the base constructor allocates no version counter of its own.
 KeyedImpl::KeyedImpl(at::Tensor&& values, KeyLayout layout, int64_t key_dim)
@@ -31,11 +13,15 @@ KeyedImpl::KeyedImpl(at::Tensor&& values, KeyLayout layout, int64_t key_dim)
       values_(std::move(values)),
       layout_(std::move(layout)),
       key_dim_(key_dim) {
-  c10::TensorImpl& inner = *values_.unsafeGetTensorImpl();
+  MirrorValues();
+  if (values_.unsafeGetTensorImpl()->autograd_meta() != nullptr || values_.use_count() > 1) Link();
+}
+
+void KeyedImpl::MirrorValues() {
+  const c10::TensorImpl& inner = *values_.unsafeGetTensorImpl();
   copy_generic_tensor_metadata(&inner, this);
   key_set_ = inner.key_set() | kWrapperKeySet;
   version_counter_ = inner.version_counter();
-  if (MetaField(inner) != nullptr || values_.use_count() > 1) ShareAutogradMeta();
 }
 
 KeyedImpl::~KeyedImpl() { Unlink(); }
@@ -52,31 +38,6 @@ void KeyedImpl::FailAsStale() {
               "keys no longer describe them");
 }
 
-void KeyedImpl::Link() {
-  // Linking is triggered by reads, which threads may do at the same time.
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  if (!linked_.load(std::memory_order_relaxed)) ShareAutogradMeta();
-}
-
-void KeyedImpl::ShareAutogradMeta() {
-  OwnedMeta& own = MetaField(*this);
-  if (own != nullptr) {
-    // Nobody else has seen the values yet, so they have none.
-    MetaField(*values_.unsafeGetTensorImpl()).reset(own.get());
-  } else {
-    own.reset(torch::autograd::impl::materialize_autograd_meta(values_));
-  }
-  linked_.store(true, std::memory_order_release);
-}
-
-void KeyedImpl::Unlink() {
-  if (!linked_.load(std::memory_order_relaxed)) return;
-  linked_.store(false, std::memory_order_relaxed);
-  std::ignore = MetaField(*this).release();
-}
-
-// The copy starts unlinked, which matters: callers go on to replace its AutogradMeta.
 c10::intrusive_ptr<c10::TensorImpl> KeyedImpl::shallow_copy_and_detach(
     const c10::VariableVersion& version, bool allow_change) const {
   at::Tensor copy(
@@ -89,8 +50,14 @@ c10::intrusive_ptr<c10::TensorImpl> KeyedImpl::shallow_copy_and_detach(
   return shallow_copy_and_detach(std::as_const(version), allow_change);
 }
 
-void KeyedImpl::shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& /*impl*/) {
-  TORCH_CHECK(false, "set_data is not supported on a KeyedTensor; use copy_");
+void KeyedImpl::shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& impl) {
+  KeyedImpl* from = AsKeyed(at::Tensor(impl));
+  TORCH_CHECK(from != nullptr && SameLayout(*from),
+              "set_data on a KeyedTensor needs another with the same keys; use copy_");
+  Values().set_data(from->Values());
+  storage_ = values_.storage();
+  MirrorValues();
+  SyncAutograd();
 }
 
 bool InBackwardPass() { return torch::autograd::get_current_graph_task_id() != -1; }

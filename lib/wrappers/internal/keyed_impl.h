@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <atomic>
+#include <cstddef>
 
 #include "lib/wrappers/key_layout.h"
 #include "lib/wrappers/wrapper_key.h"
@@ -11,10 +12,9 @@ namespace recperf::internal {
 
 // The TensorImpl of a KeyedTensor. It mirrors the storage, sizes and version counter of its values.
 //
-// requires_grad(), grad(), backward(), hooks and the like bypass the dispatcher and read the
-// AutogradMeta of whichever TensorImpl they are given. So the wrapper and its values are "linked":
-// they point at one AutogradMeta, which the values own. Most results never need one, so linking
-// waits until either side has one or the values are handed out.
+// It also mirrors their autograd state, in an AutogradMeta of its own (keyed_autograd.cc). Most
+// results never need one, so this "linking" waits until either side has one or the values are
+// handed out.
 class KeyedImpl final : public c10::TensorImpl {
  public:
   // REQUIRES: IsPlainStrided(values) and values.size(key_dim) == layout.total_length().
@@ -33,15 +33,18 @@ class KeyedImpl final : public c10::TensorImpl {
 
   // Throws if the values no longer have the shape and storage that the wrapper reports.
   const at::Tensor& Values() {
-    if (!linked_.load(std::memory_order_acquire)) Link();
+    SyncAutograd();
     return CheckedValues();
   }
 
   // Cheaper than Values(). REQUIRES: the caller neither changes, views nor returns the tensor.
   const at::Tensor& ReadOnlyValues() {
-    if (linked_.load(std::memory_order_acquire)) return CheckedValues();
-    return autograd_meta() == nullptr ? values_ : Values();
+    return autograd_meta() == nullptr && !linked_.load(std::memory_order_acquire) ? values_
+                                                                                  : Values();
   }
+
+  // Links the two, and brings what has changed on one side to the other.
+  void SyncAutograd();
 
   void release_resources() override;
   c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(const c10::VariableVersion& version,
@@ -51,6 +54,8 @@ class KeyedImpl final : public c10::TensorImpl {
   void shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& impl) override;
 
  private:
+  class Meta;
+
   const char* tensorimpl_type_name() const override { return "KeyedTensor"; }
 
   const at::Tensor& CheckedValues() const {
@@ -65,14 +70,17 @@ class KeyedImpl final : public c10::TensorImpl {
   }
 
   [[noreturn]] static void FailAsStale();
+  void MirrorValues();
+  // REQUIRES: no other thread is linking it.
   void Link();
-  void ShareAutogradMeta();
   void Unlink();
 
   at::Tensor values_;
   KeyLayout layout_;
   int64_t key_dim_;
   std::atomic<bool> linked_ = false;
+  // An allocation for the Meta would make wrapping a tensor half as slow again.
+  alignas(void*) std::byte meta_memory_[288];
 };
 
 inline KeyedImpl* AsKeyed(const at::Tensor& tensor) { return AsWrapper<KeyedImpl>(tensor); }

@@ -77,7 +77,10 @@ void FinishWrites(const BoxedCall& call, const Replacements& replaced) {
   for (const Replaced& entry : replaced) {
     if (!call.rule.Writes(entry.arg)) continue;
     const at::Tensor& values = entry.impl->Values();
-    if (entry.scratch.defined()) values.copy_(entry.scratch);
+    if (entry.scratch.defined()) {
+      values.copy_(entry.scratch);
+      entry.impl->SyncAutograd();
+    }
     for (c10::IValue& result : call.results()) {
       if (result.isTensor() &&
           result.toTensor().is_same(entry.scratch.defined() ? entry.scratch : values)) {

@@ -63,6 +63,8 @@ constexpr Names kTable[] = {
     {OpKind::kMetadata,
      "size stride sym_size sym_stride sym_numel result_type is_floating_point is_complex is_signed "
      "is_conj is_neg is_inference _assert_tensor_metadata"},
+    {OpKind::kIsPinned, "is_pinned"},
+    {OpKind::kNewEmpty, "new_empty"},
     {OpKind::kCanSetData, "_has_compatible_shallow_copy_type"},
 };
 

@@ -26,7 +26,9 @@ enum class OpKind : uint8_t {
   kPermute,
   kCat,
   kEqual,
-  kMetadata,    // A composite that reads only sizes, dtype and the like.
+  kMetadata,  // A composite that reads only sizes, dtype and the like.
+  kIsPinned,
+  kNewEmpty,
   kCanSetData,  // Asks whether set_data may put one tensor's TensorImpl fields into another.
 };
 

@@ -164,6 +164,8 @@ std::optional<int64_t> NewKeyDim(const BoxedCall& call, const KeyedImpl& self) {
       return std::ranges::find(dims, key_dim) - dims.begin();
     }
     case OpKind::kOther:
+    case OpKind::kIsPinned:
+    case OpKind::kNewEmpty:
     case OpKind::kRefused:
     case OpKind::kPointwise:
     case OpKind::kForeach:
@@ -194,6 +196,8 @@ void CheckSameKeys(const BoxedCall& call, const KeyLayout& a, int64_t a_dim, con
 std::optional<ResultKeys> KeysOfResult(const BoxedCall& call) {
   switch (call.rule.kind) {
     case OpKind::kOther:
+    case OpKind::kIsPinned:
+    case OpKind::kNewEmpty:
       return std::nullopt;
     case OpKind::kPointwise:
       return Pointwise(call, AllOperands(call));

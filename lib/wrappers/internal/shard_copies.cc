@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "lib/copy/carve.h"
 #include "lib/copy/copy_plan.h"
@@ -23,7 +22,8 @@ bool NeedsAutograd(const std::vector<at::Tensor>& shards) {
 }
 
 // Empty if the shards cannot be carved.
-std::vector<at::Tensor> Allocate(const std::vector<at::Tensor>& like, const LikeOptions& options) {
+std::vector<at::Tensor> Allocate(const std::vector<at::Tensor>& like, const LikeOptions& options,
+                                 decltype(&CarveLike) carve = CarveLike) {
   const at::MemoryFormat format = options.memory_format.value_or(at::MemoryFormat::Preserve);
   if (like.empty() || options.layout.value_or(at::kStrided) != at::kStrided ||
       options.pin_memory.value_or(false) ||
@@ -31,18 +31,7 @@ std::vector<at::Tensor> Allocate(const std::vector<at::Tensor>& like, const Like
       (options.dtype && c10::isQIntType(*options.dtype))) {
     return {};
   }
-  return CarveLike(like, options.device.value_or(like[0].device()), options.dtype);
-}
-
-void ZeroStorageOf(const at::Tensor& carved) {
-  const c10::Storage& storage = carved.storage();
-  // Above this size, ATen's threads repay the cost of calling it.
-  constexpr size_t kSmallBytes = 1 << 20;
-  if (!carved.is_cpu() || storage.nbytes() > kSmallBytes) {
-    at::empty({0}, carved.options().dtype(at::kByte)).set_(storage).zero_();
-  } else if (storage.nbytes() > 0) {
-    std::memset(storage.mutable_data(), 0, storage.nbytes());
-  }
+  return carve(like, options.device.value_or(like[0].device()), options.dtype);
 }
 
 const void* StorageOf(const at::Tensor& tensor) {
@@ -59,12 +48,8 @@ at::Tensor EmptyLikeShards(const ShardsImpl& self, const LikeOptions& options) {
 
 at::Tensor ZerosLikeShards(const ShardsImpl& self, const LikeOptions& options) {
   RECPERF_RANGE("wrappers/shards/zeros_like");
-  std::vector<at::Tensor> shards = Allocate(self.Shards(), options);
-  if (shards.empty()) return {};
-  for (size_t i = 0; i < shards.size(); ++i) {
-    if (i == 0 || StorageOf(shards[i]) != StorageOf(shards[i - 1])) ZeroStorageOf(shards[i]);
-  }
-  return self.WrapLike(std::move(shards), {});
+  std::vector<at::Tensor> shards = Allocate(self.Shards(), options, CarveZerosLike);
+  return shards.empty() ? at::Tensor() : self.WrapLike(std::move(shards), {});
 }
 
 at::Tensor CopyOfShards(const ShardsImpl& self, const LikeOptions& options) {

@@ -152,6 +152,19 @@ void RunView(const BoxedCall& call, const at::Tensor& wrapper) {
   call.Return(at::alias(wrapper));
 }
 
+// Staging code asks for a tensor of the same size. No other can have these shards.
+void RunNewEmpty(const BoxedCall& call, const at::Tensor& wrapper) {
+  const std::span<c10::IValue> args = call.args();
+  if (wrapper.sizes() == at::IntArrayRef(args[1].toDimVector())) {
+    return call.Return(at::empty_like(wrapper, args[2].toOptional<at::ScalarType>(),
+                                      args[3].toOptional<at::Layout>(),
+                                      args[4].toOptional<at::Device>(), args[5].toOptional<bool>(),
+                                      at::MemoryFormat::Contiguous));
+  }
+  args[0] = at::empty({0}, at::device(wrapper.device()).dtype(wrapper.dtype()));
+  call.op.callBoxed(call.stack);
+}
+
 // The first wrapper, once all the others are known to be of its kind.
 at::Tensor FirstWrapper(const BoxedCall& call) {
   at::Tensor first;
@@ -197,6 +210,14 @@ void RunShardsOp(const BoxedCall& call) {
       TORCH_CHECK(is_shards(args[0]) && is_shards(args[1]), call.name(), ": ", KindOf(wrapper),
                   " cannot be compared with a plain tensor; use shards()");
       return call.Return(Equal(*AsShards(args[0].toTensor()), *AsShards(args[1].toTensor())));
+    case OpKind::kIsPinned: {
+      const std::vector<at::Tensor>& shards = AsShards(wrapper)->Shards();
+      const auto pinned = [](const at::Tensor& shard) { return shard.is_pinned(); };
+      return call.Return(!shards.empty() && std::ranges::all_of(shards, pinned));
+    }
+    case OpKind::kNewEmpty:
+      if (call.rule.outs == 0) return RunNewEmpty(call, wrapper);
+      break;
     case OpKind::kOther:
     case OpKind::kRefused:
     case OpKind::kForeach:

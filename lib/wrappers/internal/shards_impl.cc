@@ -67,7 +67,7 @@ class ShardsImpl::Meta final : public torch::autograd::AutogradMeta {
 
   // Writes nothing unless something has changed, so threads that only read do not race.
   void Sync(const std::vector<at::Tensor>& shards) {
-    if (requires_grad_ != reported_ || retains_grad_ != retained_ || cpp_hooks_list_) Push(shards);
+    if (requires_grad_ != reported_ || retains_grad_ != retained_ || HasHooks()) Push(shards);
     if (shards.empty()) return;
     bool any_requires = false;
     bool any_computed = false;
@@ -87,6 +87,8 @@ class ShardsImpl::Meta final : public torch::autograd::AutogradMeta {
   }
 
  private:
+  bool HasHooks() const { return cpp_hooks_list_ || !hooks_.empty() || post_acc_grad_hooks_; }
+
   void Push(const std::vector<at::Tensor>& shards) {
     if (requires_grad_ != reported_) {
       reported_ = requires_grad_;
@@ -98,8 +100,11 @@ class ShardsImpl::Meta final : public torch::autograd::AutogradMeta {
         if (shard.requires_grad()) shard.retain_grad();
       }
     }
-    const bool hooked = std::exchange(cpp_hooks_list_, nullptr) != nullptr;
-    TORCH_CHECK(!hooked, "register_hook: ", kUseShards);
+    if (!HasHooks()) return;
+    // Python adds a second hook to the first one's dictionary, where nothing would notice it.
+    if (std::exchange(cpp_hooks_list_, nullptr)) hooks_.clear();
+    TORCH_CHECK(false, "register_hook: ", kUseShards,
+                HasHooks() ? ". This wrapper stays unusable; make a new one" : "");
   }
 
   const ShardsImpl* owner_;
@@ -136,17 +141,21 @@ ShardsImpl::ShardsImpl(std::vector<at::Tensor> shards, SharedShardLayout layout,
       shards_(std::move(shards)),
       layout_(std::move(layout)),
       is_global_(is_global) {
-  // Whether it is an inference tensor is up to the shards, not to the current mode.
-  if (!shards_.empty()) {
-    const c10::TensorImpl& first = *shards_[0].unsafeGetTensorImpl();
-    const c10::DispatchKeySet lazy({c10::DispatchKey::Conjugate, c10::DispatchKey::Negative});
-    key_set_ = (first.key_set() - lazy) | kWrapperKeySet;
-    version_counter_ = first.version_counter();
-  }
+  RequireWrapperKey();
+  MirrorShards();
   set_sizes_contiguous(size);
   auto meta = std::make_unique<Meta>(this);
   meta->Sync(shards_);
   set_autograd_meta(std::move(meta));
+}
+
+// Whether it is an inference tensor is up to the shards, not to the current mode.
+void ShardsImpl::MirrorShards() {
+  if (shards_.empty()) return;
+  const c10::TensorImpl& first = *shards_[0].unsafeGetTensorImpl();
+  const c10::DispatchKeySet lazy({c10::DispatchKey::Conjugate, c10::DispatchKey::Negative});
+  key_set_ = (first.key_set() - lazy) | kWrapperKeySet;
+  version_counter_ = first.version_counter();
 }
 
 void ShardsImpl::SyncAutograd() const {
@@ -158,6 +167,8 @@ void ShardsImpl::SyncAutograd() const {
   TORCH_CHECK(current == nullptr || current->grad_fn_ == nullptr, kUseShards);
   auto meta = std::make_unique<Meta>(this);
   meta->requires_grad_ = current != nullptr && current->requires_grad_;
+  TORCH_CHECK(current == nullptr || (current->hooks_.empty() && !current->post_acc_grad_hooks_),
+              "register_hook: ", kUseShards);
   meta->Sync(shards_);
   const_cast<ShardsImpl*>(this)->set_autograd_meta(std::move(meta));
 }
@@ -194,8 +205,20 @@ c10::intrusive_ptr<c10::TensorImpl> ShardsImpl::shallow_copy_and_detach(
   return shallow_copy_and_detach(std::as_const(version), allow_change);
 }
 
-void ShardsImpl::shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& /*impl*/) {
-  TORCH_CHECK(false, "set_data is not supported on a ", tensorimpl_type_name(), "; use copy_");
+void ShardsImpl::shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& impl) {
+  const ShardsImpl* from = AsShards(at::Tensor(impl));
+  TORCH_CHECK(from != nullptr && from->is_global_ == is_global_ && from->sizes() == sizes() &&
+                  layout_->SameBoxes(*from->layout_),
+              "set_data on a ", tensorimpl_type_name(),
+              " needs another with the same shards; use copy_");
+  const std::vector<at::Tensor>& own = Shards();
+  const std::vector<at::Tensor>& others = from->Shards();
+  for (size_t i = 0; i < own.size(); ++i)
+    own[i].set_data(others[layout_->PositionIn(*from->layout_, i)]);
+  data_type_ = from->data_type_;
+  device_opt_ = from->device_opt_;
+  key_set_ = from->key_set_;
+  MirrorShards();
 }
 
 const c10::Storage& ShardsImpl::storage() const {
