@@ -26,8 +26,8 @@ step() {
   echo "=== $*"
   "$@" 2>&1 | tee "$log"
   code=${PIPESTATUS[0]}
-  good=$(grep -cE '^(//|lint )\S+ .*PASSED' "$log")
-  bad=$(grep -cE '^(//|lint )\S+ .*(FAILED|TIMEOUT|NO STATUS)' "$log")
+  good=$(grep -cE '^(//|lint |fuzz )\S+ .*PASSED' "$log")
+  bad=$(grep -cE '^(//|lint |fuzz )\S+ .*(FAILED|TIMEOUT|NO STATUS)' "$log")
   ((code == 0 || bad > 0)) || bad=1
   ((code != 0 || good > 0)) || good=1
   while read -r name _; do

@@ -1,10 +1,8 @@
 """An aspect that runs clang-tidy on each source file, so that results are cached like objects."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
-load("@recperf_env//:env.bzl", "GCC_DIR", "PREFIX")
-load(":compile_flags.bzl", "compile_command")
-
-_GCC_ONLY = ("-fno-canonical-system-headers", "-include", "-Winvalid-pch")
+load("@recperf_env//:env.bzl", "PREFIX")
+load(":compile_flags.bzl", "clang_flags", "header_flags")
 
 _PrecompiledInfo = provider("A header that clang has precompiled.", fields = ["file"])
 
@@ -22,13 +20,6 @@ def _cuda_flags(ctx):
         "-include" + ctx.file._cuda_header.path,
     ]
 
-def _clang_flags(ctx):
-    _, flags = compile_command(ctx, getattr(ctx.rule.attr, "copts", []))
-    return [f for f in flags if not f.startswith(_GCC_ONLY)] + [
-        "--gcc-install-dir=" + GCC_DIR,
-        "--sysroot=" + PREFIX + "/x86_64-conda-linux-gnu/sysroot",
-    ]
-
 # Parsing headers is most of clang-tidy's time, so clang precompiles them as GCC does.
 def _precompile(ctx):
     output = ctx.actions.declare_file(ctx.label.name + ".clang.pch")
@@ -36,7 +27,7 @@ def _precompile(ctx):
         executable = ctx.attr.clang_tidy.removesuffix("-tidy"),
         arguments = ["--no-default-config", "-xc++-header", "/dev/null", "-o", output.path] +
                     ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"] +
-                    ["-include" + name for name in ctx.rule.attr.headers] + _clang_flags(ctx),
+                    ["-include" + name for name in ctx.rule.attr.headers] + clang_flags(ctx),
         outputs = [output],
         mnemonic = "ClangPrecompile",
         use_default_shell_env = True,
@@ -51,12 +42,8 @@ def _clang_tidy_impl(target, ctx):
     if not sources:
         return []
     owners = [target] + getattr(ctx.rule.attr, "deps", [])
-    contexts = [t[CcInfo].compilation_context for t in owners if CcInfo in t]
-    headers = [f for c in contexts for f in c.headers.to_list() if f.extension != "gch"]
-    defines = [d for c in contexts for d in c.defines.to_list() + c.local_defines.to_list()]
-
-    flags = _clang_flags(ctx) + ["-D" + d for d in defines] + ["-iquote.", "-iquote" + ctx.bin_dir.path]
-    flags += ["-isystem" + folder for c in contexts for folder in c.system_includes.to_list()]
+    headers, flags = header_flags(ctx, owners)
+    flags = clang_flags(ctx) + flags
     for owner in owners:
         if _PrecompiledInfo in owner:
             headers.append(owner[_PrecompiledInfo].file)
