@@ -125,8 +125,8 @@ class StoreFileSystem : public rocksdb::FileSystemWrapper {
                            std::unique_ptr<rocksdb::FSWritableFile>* file,
                            IODebugContext* debug) override {
     IOStatus status = target()->NewWritableFile(path, options, file, debug);
-    if (status.ok()) *file = std::make_unique<UnsyncedFile>(std::move(*file));
-    return status;
+    if (!status.ok()) return status;
+    return StatusOf([&] { *file = std::make_unique<UnsyncedFile>(std::move(*file)); });
   }
 
   IOStatus LinkFile(const std::string& from, const std::string& to, const IOOptions& /*options*/,
@@ -137,8 +137,7 @@ class StoreFileSystem : public rocksdb::FileSystemWrapper {
   IOStatus NewDirectory(const std::string& /*path*/, const IOOptions& /*options*/,
                         std::unique_ptr<rocksdb::FSDirectory>* folder,
                         IODebugContext* /*debug*/) override {
-    *folder = std::make_unique<UnsyncedFolder>();
-    return {};
+    return StatusOf([&] { *folder = std::make_unique<UnsyncedFolder>(); });
   }
 
  private:

@@ -69,7 +69,7 @@ std::unique_lock<ForkSafeMutex> Tbe::Enter() const {
   return lock;
 }
 
-void Tbe::KeepSeenRows(const Step* except) const {
+void Tbe::KeepSeenRows(const internal::Step* except) const {
   for (const c10::intrusive_ptr<PendingStep>& pending : pending_) {
     if (pending->needs_seen_rows && pending->step && pending->step.get() != except &&
         pending.use_count() > 1) {
@@ -105,8 +105,8 @@ void Tbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets) {
   source_->Prefetch(std::move(batch));
 }
 
-std::unique_ptr<Step> Tbe::Begin(const at::Tensor& indices, const at::Tensor& offsets,
-                                 const at::Tensor& per_sample_weights) {
+std::unique_ptr<internal::Step> Tbe::Begin(const at::Tensor& indices, const at::Tensor& offsets,
+                                           const at::Tensor& per_sample_weights) {
   CheckedBatch checked = ReadBatch(config_, indices, offsets);
   checked.batch.training = training_;
   std::vector<float> sample_weights;
@@ -128,10 +128,11 @@ std::unique_ptr<Step> Tbe::Begin(const at::Tensor& indices, const at::Tensor& of
   std::erase_if(pending_, [](const c10::intrusive_ptr<PendingStep>& pending) {
     return pending->step == nullptr || pending.use_count() == 1;
   });
-  return std::make_unique<Step>(*this, *source_, std::move(checked), std::move(sample_weights));
+  return std::make_unique<internal::Step>(*this, *source_, std::move(checked),
+                                          std::move(sample_weights));
 }
 
-at::Tensor Tbe::Finish(Step& step, const at::Tensor& grad_output, bool weight_gradients) {
+at::Tensor Tbe::Finish(internal::Step& step, const at::Tensor& grad_output, bool weight_gradients) {
   RECPERF_RANGE("tbe/backward");
   const auto call = Enter();
   const at::Tensor gradients = step.ReadGradients(grad_output);
@@ -146,7 +147,7 @@ at::Tensor Tbe::Lookup(const at::Tensor& indices, const at::Tensor& offsets,
                        const at::Tensor& per_sample_weights) {
   RECPERF_RANGE("tbe/forward", indices.numel());
   const auto call = Enter();
-  std::unique_ptr<Step> step = Begin(indices, offsets, per_sample_weights);
+  std::unique_ptr<internal::Step> step = Begin(indices, offsets, per_sample_weights);
   if (!training_ || !at::GradMode::is_enabled()) return step->Lookup();
   const bool learned = per_sample_weights.defined() && per_sample_weights.requires_grad();
   if (learned && source_->Exposed()) step->KeepRows();
@@ -162,7 +163,7 @@ at::Tensor Tbe::Forward(const at::Tensor& indices, const at::Tensor& offsets,
           !at::GradMode::is_enabled(),
       "TBE: per_sample_weights requires grad, but Forward computes none for it; use Lookup");
   const auto call = Enter();
-  std::unique_ptr<Step> step = Begin(indices, offsets, per_sample_weights);
+  std::unique_ptr<internal::Step> step = Begin(indices, offsets, per_sample_weights);
   at::Tensor output = step->Lookup();
   if (training_) step_ = std::move(step);
   return output;

@@ -4,12 +4,13 @@ load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
 load("@recperf_env//:env.bzl", "PREFIX")
 load(":compile_flags.bzl", "clang_flags", "header_flags")
 
+_DRIVER = ["--driver-mode=g++", "--no-default-config"]
 _CHECKS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
 _ObjectsInfo = provider("What clang made of a library and its dependencies.", fields = ["files"])
 
 def _clang(ctx):
-    return ctx.var.get("recperf_clang", "clang++ (use tools/fuzz)")
+    return ctx.var.get("recperf_clang", "clang (use tools/fuzz)")
 
 def _instrument_impl(target, ctx):
     objects = []
@@ -20,7 +21,7 @@ def _instrument_impl(target, ctx):
         objects.append(ctx.actions.declare_file("%s.fuzz/%s.o" % (ctx.label.name, source.basename)))
         ctx.actions.run(
             executable = _clang(ctx),
-            arguments = ["--no-default-config"] + clang_flags(ctx) + flags + _CHECKS +
+            arguments = _DRIVER + clang_flags(ctx) + flags + _CHECKS +
                         ["-O1", "-g1", "-w", "-UNDEBUG", "-D_GLIBCXX_ASSERTIONS"] +
                         ["-c", source.path, "-o", objects[-1].path],
             inputs = headers + [source],
@@ -44,7 +45,7 @@ def _fuzzer_impl(ctx):
     linked = ctx.attr.library[CcInfo].linking_context.linker_inputs.to_list()
     ctx.actions.run(
         executable = _clang(ctx),
-        arguments = ["--no-default-config", "-o", program.path] + clang_flags(ctx, copts = []) +
+        arguments = _DRIVER + ["-o", program.path] + clang_flags(ctx, copts = []) +
                     _CHECKS + ["-w", "--ld-path=%s/bin/x86_64-conda-linux-gnu-ld" % PREFIX] +
                     ["-L%s/lib" % PREFIX, "-Wl,-rpath,%s/lib" % PREFIX] + [f.path for f in objects] +
                     [flag for input in linked for flag in input.user_link_flags],

@@ -142,11 +142,13 @@ TEST_F(Gather, AliasesOnlyWhereAllowed) {
   const Tensors carved = AllToOne(inputs, at::kCPU, Aliasing::kForceCopy);
   for (size_t i = 0; i < inputs.size(); ++i) {
     EXPECT_TRUE(kept[i].is_same(inputs[i]));
-    EXPECT_TRUE(carved[i].is_alias_of(carved[0]));
+    EXPECT_EQ(carved[i].is_alias_of(carved[0]), i == 0);
     EXPECT_EQ(reinterpret_cast<uintptr_t>(carved[i].const_data_ptr()) % 64, 0);
   }
-  EXPECT_TRUE(at::_lazy_clone(carved[0]).equal(inputs[0]));
-  EXPECT_REFUSED(carved[0].resize_({1000}), "not resizable");
+  EXPECT_TRUE(at::_lazy_clone(carved[1]).equal(inputs[1]));
+  EXPECT_TRUE(Same(carved[0].resize_({1000}).slice(0, 0, 6), inputs[0].flatten()));
+  carved[0].zero_();
+  EXPECT_TRUE(Same(carved[1], inputs[1]));
 }
 
 TEST_F(Gather, CarvesFromTheProgramsOwnAllocator) {
@@ -165,7 +167,8 @@ TEST_F(Gather, CarvesFromTheProgramsOwnAllocator) {
   c10::SetCPUAllocator(&allocator);
   const Tensors carved = AllToOne(inputs, at::kCPU, Aliasing::kForceCopy);
   c10::SetCPUAllocator(c10::GetDefaultCPUAllocator());
-  EXPECT_EQ(carved[0].const_data_ptr(), allocator.last);
+  // The block's first line holds no data.
+  EXPECT_EQ(carved[0].const_data_ptr(), static_cast<std::byte*>(allocator.last) + 64);
   EXPECT_TRUE(Same(carved[1], inputs[1]));
 }
 

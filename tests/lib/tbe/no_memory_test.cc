@@ -95,9 +95,10 @@ at::Tensor Ids(int64_t step) { return (at::arange(24) * 5 + step * 7) % 64; }
 struct Inputs {
   explicit Inputs(int64_t step) : ids(Ids(step)), next_ids(Ids(step + 1)) {}
 
-  void Train(Tbe& tbe) const {
+  void Train(Tbe& tbe) {
     tbe.Prefetch(next_ids, offsets);
-    tbe.Lookup(ids, offsets, weights).backward(gradient);
+    output = tbe.Lookup(ids, offsets, weights);
+    output.backward(gradient);
   }
 
   at::Tensor ids;
@@ -105,6 +106,7 @@ struct Inputs {
   at::Tensor offsets = at::arange(0, 25, 4);
   at::Tensor weights = at::full({24}, 0.5).requires_grad_();
   at::Tensor gradient = at::ones({3, 12});
+  at::Tensor output;  // kept, because libtorch allocates in the destructor of its graph
 };
 
 void ExpectRowsOfItsStep(Tbe& tbe) {
@@ -128,7 +130,7 @@ bool IsUsable(const std::function<void()>& use) {
 TEST(NoMemoryTest, ADenseStepIsWholeOrUndoneOrEndsTheTbe) {
   ForEachAllocation([](const Attempt& attempt) {
     DenseTbe tbe(kConfig);
-    const Inputs inputs(0);
+    Inputs inputs(0);
     const bool ended = attempt([&] { inputs.Train(tbe); });
     if (ended) {
       EXPECT_EQ(tbe.steps(), 1);
@@ -155,7 +157,7 @@ TEST_P(SsdNoMemoryTest, AStepAFlushAndACheckpointLoseNoCommit) {
       SsdTbe tbe(kConfig, ssd);
       Inputs(0).Train(tbe);
       tbe.Checkpoint();
-      const Inputs inputs(1);
+      Inputs inputs(1);
       if (attempt([&] {
             inputs.Train(tbe);
             tbe.Flush();

@@ -1,2 +1,2 @@
 /* Keeps RocksDB and libtorch from using our copies of inline functions, whose allocations fail. */
-{ local: *; };
+{ global: __wrap_*; local: *; };

@@ -79,12 +79,20 @@ TEST(LocalShardsTest, EveryOpWorksWithNoShards) {
   EXPECT_FAILS(Columns().copy_(none), "different shards");
 }
 
+// Whether `next` starts on the first 64-byte line that leaves room for a pointer after `shard`.
+bool Follows(const at::Tensor& next, const at::Tensor& shard) {
+  const size_t lines = (shard.nbytes() + sizeof(void*) + 63) / 64;
+  return next.const_data_ptr() ==
+         static_cast<const std::byte*>(shard.const_data_ptr()) + 64 * lines;
+}
+
 TEST(LocalShardsTest, NewShardsComeFromOneAllocation) {
   const Lsw w = Columns();
   for (const at::Tensor& result :
        {w.clone(), at::zeros_like(w), at::empty_like(w), w.to(at::kHalf)}) {
     const std::vector<at::Tensor> shards = Lsw(result).shards();
-    EXPECT_TRUE(shards[0].is_alias_of(shards[1]));
+    EXPECT_TRUE(Follows(shards[1], shards[0]));
+    EXPECT_FALSE(shards[0].is_alias_of(shards[1]));
     EXPECT_FALSE(shards[0].is_alias_of(w.shards()[0]));
     EXPECT_EQ(Lsw(result).boxes(), w.boxes());
   }
@@ -102,8 +110,8 @@ TEST(LocalShardsTest, LargeResultsAreWholeAcrossSeveralAllocations) {
   const Lsw w(whole.split(kRows), {{0, 0}, {kRows, 0}, {2 * kRows, 0}});
   {
     const Lsw copy(w.clone());
-    EXPECT_TRUE(copy.shards()[1].is_alias_of(copy.shards()[0]));
-    EXPECT_FALSE(copy.shards()[2].is_alias_of(copy.shards()[0]));
+    EXPECT_TRUE(Follows(copy.shards()[1], copy.shards()[0]));
+    EXPECT_FALSE(Follows(copy.shards()[2], copy.shards()[1]));
     EXPECT_TRUE(HoldsPartsOf(copy, whole));
   }
   // malloc may hand out the copy's memory again.
@@ -173,7 +181,7 @@ TEST(LocalShardsTest, WhatItCannotDoIsNamed) {
   EXPECT_FAILS(w.copy_(ShardedTensor(w, {2, 3})), "combined with a ShardedTensor");
   EXPECT_FAILS(w.data_ptr(), "storage");
   EXPECT_FAILS(w.storage(), "use shards()");
-  EXPECT_FAILS(w.set_data(Columns()), "set_data");
+  EXPECT_FAILS(w.set_data(Lsw({at::ones({2, 3})}, {{0, 0}})), "the same shards");
   EXPECT_THROW((void)c10::str(static_cast<const at::Tensor&>(w)), c10::Error);
   EXPECT_THAT(c10::str(w), HasSubstr("[2, 1] at [0, 2]"));
   w.shards()[0].resize_({1});
