@@ -42,6 +42,12 @@ class BatchedFile : public rocksdb::FSRandomAccessFile {
     return Use([&] { *size = file_.size(); });
   }
 
+  // As RocksDB's own, but without a message, whose allocation could throw.
+  IOStatus Prefetch(uint64_t /*offset*/, size_t /*bytes*/, const IOOptions& /*options*/,
+                    IODebugContext* /*debug*/) override {
+    return IOStatus::NotSupported();
+  }
+
   IOStatus Read(uint64_t offset, size_t bytes, const IOOptions& /*options*/, rocksdb::Slice* result,
                 char* scratch, IODebugContext* /*debug*/) const override {
     return Use([&] {
