@@ -1,5 +1,7 @@
 #include "lib/store/manifest.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <sstream>
 
 #include "lib/core/checksum.h"
@@ -30,13 +32,16 @@ class Parser {
 
   int64_t Count(const std::string& key) {
     const auto value = Line<int64_t>(key);
-    Require(value >= 0, key);
+    Require(value >= 0 && value < INT64_MAX, key);
     return value;
   }
 
   ListedFile FileLine() {
     ListedFile file;
     Require(in_ >> file.name >> file.bytes >> file.checksum && in_.get() == '\n', "files");
+    // Opening a store links each of these into its working copy.
+    const fs::path name = file.name;
+    Require(name.is_relative() && std::ranges::count(name, "..") == 0, "files");
     return file;
   }
 

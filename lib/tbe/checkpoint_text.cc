@@ -44,7 +44,7 @@ int64_t StepsOfCheckpoint(const std::string& text, const TbeConfig& config, bool
         "the store's checkpoint starts with '{:.40}', but this recperf reads '{}'", line, kHeader));
   }
   int64_t steps = 0;
-  if (!(stored >> line >> steps >> std::ws) || line != "steps")
+  if (!(stored >> line >> steps >> std::ws) || line != "steps" || steps < 0)
     throw IoError("the store's checkpoint is damaged: it has no step count");
   std::istringstream wanted(Settings(config, offloading));
   for (std::string setting; std::getline(wanted, setting);) {

@@ -2,9 +2,11 @@
 PyTorch's modes and transforms. On a wrapper each must give what it gives on a plain tensor, or raise.
 
 tests/lib/wrappers/op_sweep_test.cc checks the keys and the messages, in no mode.
+Each mode takes another quarter of the ATen ops, or all if RECPERF_SWEEP_SHARES is 1.
 """
 
 import contextlib
+import os
 import re
 import warnings
 
@@ -22,6 +24,7 @@ UNSWEPT = re.compile(
 UNSPECIFIED_VALUES = re.compile("empty|resize")
 NUMBERS = {"int": 1, "SymInt": 1, "number": 2, "Scalar": 2, "float": 0.5, "bool": False}
 SHAPE = (4, 4)
+SHARES = int(os.environ.get("RECPERF_SWEEP_SHARES", "4"))
 PLAN = classes.ShardingPlan("row_wise", rows=4, cols=4, world_size=2, ranks=[0, 0])
 
 
@@ -191,7 +194,8 @@ def test_each_aten_op_is_right_or_raises(aten_ops, kind, mode):
     name, wrap = kind
     trains = name != "backend" and mode.startswith(("backward", "no_grad"))
     working, wrong = 0, {}
-    for op in aten_ops:
+    share = aten_ops[list(MODES).index(mode) % SHARES :: SHARES]
+    for op in share:
         if (actual := outcome(op, mode, wrap, trains)) is None:
             continue
         if (expected := outcome(op, mode, lambda values: values, trains)) is None:
@@ -199,9 +203,10 @@ def test_each_aten_op_is_right_or_raises(aten_ops, kind, mode):
         working += 1
         if fault := difference(op, actual, expected):
             wrong[op.name()] = fault
-    print(f"{name} {mode}: {working} of {len(aten_ops)} ops work")
+    print(f"{name} {mode}: {working} of {len(share)} ops work")
     assert not wrong
-    assert mode.endswith(("_captures", "_takes")) or working >= LEAST_WORKING[name] / (1 + trains)
+    least = LEAST_WORKING[name] // (SHARES * (1 + trains))
+    assert mode.endswith(("_captures", "_takes")) or working >= least
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -226,9 +226,11 @@ class KeyedImpl::Meta final : public AutogradMeta {
     if (grad_fn_ && grad_fn_.get() != agreed_.grad_fn) {
       // A view from outside its forward pass is one that it has changed, so the base gets the
       // history.
-      const auto* view = autograd::impl::get_view_autograd_meta(values());
+      auto* view = autograd::impl::get_view_autograd_meta(values());
       if (view != nullptr && view->has_bw_view() &&
           view->get_creation_meta() == autograd::CreationMeta::DEFAULT) {
+        // FollowBase may have renewed the view's node since the change, but from the old history.
+        view->set_attr_version(values()._version() - 1);
         autograd::impl::rebase_history(values(), {grad_fn_, output_nr_});
       } else {
         autograd::impl::set_gradient_edge(values(), {grad_fn_, output_nr_});
