@@ -45,7 +45,8 @@ int64_t StatedAlignment(int file) {
     return status.stx_dio_offset_align;
   }
   struct statfs system{};
-  const bool btrfs = fstatfs(file, &system) == 0 && system.f_type == BTRFS_SUPER_MAGIC;
+  const bool btrfs =
+      fstatfs(file, &system) == 0 && std::cmp_equal(system.f_type, BTRFS_SUPER_MAGIC);
   return btrfs ? system.f_bsize : kSectorBytes;
 }
 

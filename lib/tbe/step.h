@@ -14,9 +14,7 @@
 #include "lib/tbe/link.h"
 #include "lib/tbe/row_source.h"
 
-namespace recperf {
-
-namespace internal {
+namespace recperf::internal {
 
 class Step {
  public:
@@ -63,5 +61,4 @@ struct PendingStep : torch::CustomClassHolder {
 at::Tensor LookupInGraph(const c10::intrusive_ptr<PendingStep>& pending,
                          const at::Tensor& per_sample_weights);
 
-}  // namespace internal
-}  // namespace recperf
+}  // namespace recperf::internal

@@ -1,5 +1,6 @@
 """Calls every public ATen op whose arguments can be made up, and every call of ours, in each of
-PyTorch's modes and transforms. On a wrapper each must give what it gives on a plain tensor, or raise.
+PyTorch's modes and transforms. On a wrapper each must give what it gives on a plain tensor, or
+raise.
 
 tests/lib/wrappers/op_sweep_test.cc checks the keys and the messages, in no mode.
 Each mode takes another quarter of the ATen ops, or all if RECPERF_SWEEP_SHARES is 1.

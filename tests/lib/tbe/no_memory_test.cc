@@ -21,7 +21,10 @@ namespace {
 // The allocation that takes it from 0 to -1 fails, on whichever thread.
 std::atomic<int64_t> countdown = -1;
 
-bool Fails() { return countdown >= 0 && countdown-- == 0; }
+bool Fails() {
+  if (countdown < 0) return false;
+  return countdown-- == 0;
+}
 
 }  // namespace
 
