@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-import machine
 import torch
+
+from recperf.bench import machine
 
 # Those of FBGEMM's own benchmark.
 LEARNING_RATE = 0.1
