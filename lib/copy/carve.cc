@@ -34,15 +34,13 @@ void Free(void* data) {
   std::free(bytes - bytes[-1]);
 }
 
-// Uninitialised CPU memory on a 64-byte boundary, which cannot be resized. libtorch's profiler sees
-// it. Empty if the program has replaced libtorch's allocator, or if there is no memory.
+// Uninitialised CPU memory on a 64-byte boundary. libtorch's profiler sees it. Null if there is no
+// memory.
 //
 // glibc's posix_memalign, which libtorch uses, asks for a little more than it keeps. So a block
 // that was just freed is too small for the same request, and a loop takes turns between two blocks,
 // with twice the memory to keep in cache. Plain malloc hands the same one out again.
-c10::Storage ReusableBlock(int64_t bytes) {
-  c10::Allocator* allocator = c10::GetCPUAllocator();
-  if (allocator != c10::GetDefaultCPUAllocator()) return {};
+c10::DataPtr ReusableBlock(int64_t bytes) {
   auto* block = static_cast<uint8_t*>(std::malloc(bytes + kAlignment));
   if (block == nullptr) return {};
   const uintptr_t skip = kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment;
@@ -50,9 +48,10 @@ c10::Storage ReusableBlock(int64_t bytes) {
   data[-1] = static_cast<uint8_t>(skip);
   c10::DataPtr owner(data, data, &Free, c10::DeviceType::CPU);
   c10::profiledCPUMemoryReporter().New(data, bytes);
-  return {c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes), std::move(owner), allocator,
-          /*resizable=*/false};
+  return owner;
 }
+
+constexpr c10::DispatchKeySet kCpuKeys(c10::DispatchKey::CPU);
 
 c10::DispatchKeySet KeysOn(at::Device device) {
   return c10::DispatchKeySet(c10::computeDispatchKey(at::kByte, at::kStrided, device));
@@ -63,34 +62,30 @@ void AdviseIfLarge(void* data, int64_t bytes) {
   if (bytes >= 2 * kHugePageBytes) AdviseHugePages(data, bytes);
 }
 
-c10::Storage NewBlock(int64_t bytes, at::Device device) {
-  if (device.is_cpu() && bytes > 0) {
-    if (c10::Storage block = ReusableBlock(bytes)) {
-      AdviseIfLarge(block.mutable_data(), bytes);
-      return block;
-    }
-  }
-  c10::Storage block = EmptyOutput({bytes}, at::kByte, device).storage();
-  // Reallocating the block for one tensor would move all the others.
-  block.unsafeGetStorageImpl()->set_resizable(false);
-  return block;
-}
-
-void Zero(const c10::Storage& block) {
+c10::DataPtr NewCpuBlock(c10::Allocator& allocator, int64_t bytes, bool zeros) {
+  c10::DataPtr block;
+  if (&allocator == c10::GetDefaultCPUAllocator() && bytes > 0) block = ReusableBlock(bytes);
+  if (!block) block = allocator.allocate(bytes);
+  AdviseIfLarge(block.get(), bytes);
   // Above this size, ATen's threads repay the cost of calling it.
-  constexpr size_t kSmallBytes = 1 << 20;
-  if (!block.device().is_cpu() || block.nbytes() > kSmallBytes) {
-    at::detail::make_tensor<c10::TensorImpl>(c10::Storage(block), KeysOn(block.device()),
-                                             c10::scalarTypeToTypeMeta(at::kByte))
-        .as_strided({static_cast<int64_t>(block.nbytes())}, {1}, 0)
-        .zero_();
-  } else if (block.nbytes() > 0) {
-    std::memset(block.mutable_data(), 0, block.nbytes());
+  constexpr int64_t kSmallBytes = 1 << 20;
+  if (zeros && bytes > kSmallBytes) {
+    at::from_blob(block.get(), {bytes}, at::kByte).zero_();
+  } else if (zeros && bytes > 0) {
+    std::memset(block.get(), 0, bytes);
   }
+  return block;
 }
 
 int64_t BytesOf(const TensorSpec& spec) {
   return c10::multiply_integers(spec.sizes) * static_cast<int64_t>(c10::elementSize(spec.dtype));
+}
+
+void CheckSize(const TensorSpec& spec) {
+  at::detail::check_size_nonnegative(spec.sizes);
+  const size_t needed =
+      at::detail::computeStorageNbytesContiguous(spec.sizes, c10::elementSize(spec.dtype));
+  TORCH_CHECK(needed < size_t{1} << 48, "a tensor of size ", spec.sizes, " is too large");
 }
 
 // One block of CPU memory, with the TensorImpls and StorageImpls of its tensors: an allocation for
@@ -113,13 +108,11 @@ class Arena {
     // Counting each part as it is made would cost an atomic operation.
     int64_t unused = arena->references_ = kPartsOfTensor * static_cast<int64_t>(end - first) + 1;
     const auto release_unused = c10::make_scope_exit([&] { arena->Release(unused); });
-    arena->block_ = NewBlock(kAlignment + bytes, at::kCPU);
-    if (zeros) Zero(arena->block_);
-
-    auto* data = static_cast<std::byte*>(arena->block_.mutable_data()) + kAlignment;
-    auto* slot = reinterpret_cast<Slot*>(arena + 1);
     c10::Allocator* allocator = c10::GetCPUAllocator();
-    const c10::DispatchKeySet keys = KeysOn(at::kCPU);
+    arena->block_ = NewCpuBlock(*allocator, kAlignment + bytes, zeros);
+
+    auto* data = static_cast<std::byte*>(arena->block_.get()) + kAlignment;
+    auto* slot = reinterpret_cast<Slot*>(arena + 1);
     for (size_t i = first; i < end; ++i, ++slot) {
       const TensorSpec wanted = spec(i);
       slot->tensor_owner = slot->storage_owner = OwnerOf(data) = arena;
@@ -130,7 +123,7 @@ class Arena {
               c10::DataPtr(data, data, &ReleasePart, at::kCPU), allocator, /*resizable=*/true));
       tensors.emplace_back(
           c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::unsafe_steal_from_new(
-              ::new (slot->tensor) Part<c10::TensorImpl>(std::move(storage), keys,
+              ::new (slot->tensor) Part<c10::TensorImpl>(std::move(storage), kCpuKeys,
                                                          c10::scalarTypeToTypeMeta(wanted.dtype))));
       tensors.back().unsafeGetTensorImpl()->set_sizes_contiguous(wanted.sizes);
       data += PaddedBytes(wanted);
@@ -167,11 +160,25 @@ class Arena {
   }
 
   std::atomic<int64_t> references_;
-  c10::Storage block_;
+  c10::DataPtr block_;
 };
+
+// One tensor has nothing to share, and an arena would only add to its cost.
+C10_ALWAYS_INLINE at::Tensor AloneOnCpu(const TensorSpec& spec, bool zeros) {
+  c10::Allocator* allocator = c10::GetCPUAllocator();
+  const int64_t bytes = BytesOf(spec);
+  auto impl = c10::make_intrusive<c10::TensorImpl>(kCpuKeys, c10::scalarTypeToTypeMeta(spec.dtype),
+                                                   at::Device(at::kCPU));
+  impl->set_sizes_contiguous(spec.sizes);
+  impl->set_storage_keep_dtype({c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes),
+                                NewCpuBlock(*allocator, bytes, zeros), allocator,
+                                /*resizable=*/true});
+  return at::Tensor(std::move(impl));
+}
 
 template <class Spec>
 void CarveOnCpu(size_t count, const Spec& spec, bool zeros, std::vector<at::Tensor>& tensors) {
+  if (count == 1) return tensors.push_back(AloneOnCpu(spec(0), zeros));
   size_t first = 0;
   int64_t total = 0;
   for (size_t i = 0; i < count; ++i) {
@@ -200,8 +207,11 @@ void CarveOnDevice(size_t count, const Spec& spec, at::Device device, bool zeros
     tensors.emplace_back(std::move(impl));
   }
   for (const auto& [dtype, total] : bytes) {
-    const c10::Storage block = NewBlock(total, device);
-    if (zeros) Zero(block);
+    const at::Tensor all = EmptyOutput({total}, at::kByte, device);
+    if (zeros) all.zero_();
+    const c10::Storage& block = all.storage();
+    // Reallocating the block for one tensor would move all the others.
+    block.unsafeGetStorageImpl()->set_resizable(false);
     for (const at::Tensor& tensor : tensors) {
       if (tensor.scalar_type() == dtype)
         tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(block);
@@ -239,18 +249,12 @@ std::vector<at::Tensor> CarveAs(at::TensorList like, at::Device device,
 
 at::Tensor EmptyOutput(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device) {
   if (!device.is_cpu()) return at::empty(sizes, at::dtype(dtype).device(device));
-  at::Tensor output = at::detail::empty_cpu(sizes, dtype);
-  AdviseIfLarge(output.mutable_data_ptr(), static_cast<int64_t>(output.nbytes()));
-  return output;
+  CheckSize({sizes, dtype});
+  return AloneOnCpu({sizes, dtype}, /*zeros=*/false);
 }
 
 std::vector<at::Tensor> Carve(at::ArrayRef<TensorSpec> specs, at::Device device) {
-  for (const TensorSpec& spec : specs) {
-    at::detail::check_size_nonnegative(spec.sizes);
-    const size_t needed =
-        at::detail::computeStorageNbytesContiguous(spec.sizes, c10::elementSize(spec.dtype));
-    TORCH_CHECK(needed < size_t{1} << 48, "a tensor of size ", spec.sizes, " is too large");
-  }
+  for (const TensorSpec& spec : specs) CheckSize(spec);
   return CarveBlocks(specs.size(), [&](size_t i) { return specs[i]; }, device, /*zeros=*/false);
 }
 

@@ -40,9 +40,17 @@ using autograd::variable_list;
 using Hooks = std::vector<std::unique_ptr<autograd::FunctionPreHook>>;
 using NodePointer = decltype(AutogradMeta::grad_fn_);
 
-AutogradMeta* MetaOf(const c10::TensorImpl& impl) {
-  return static_cast<AutogradMeta*>(impl.autograd_meta());
-}
+// Each op asks several times, and TensorImpl::autograd_meta is a call into another library. An
+// explicit instantiation may name a private member, so this is standard C++.
+AutogradMeta* MetaOf(const c10::TensorImpl& impl);
+
+template <std::unique_ptr<c10::AutogradMetaInterface> c10::TensorImpl::* kField>
+struct DefineMetaOf {
+  friend AutogradMeta* MetaOf(const c10::TensorImpl& impl) {
+    return static_cast<AutogradMeta*>((impl.*kField).get());
+  }
+};
+template struct DefineMetaOf<&c10::TensorImpl::autograd_meta_>;
 
 AutogradMeta* MetaOf(const at::Tensor& tensor) { return MetaOf(*tensor.unsafeGetTensorImpl()); }
 
@@ -291,9 +299,9 @@ class KeyedImpl::Meta final : public AutogradMeta {
 void KeyedImpl::SyncAutograd() {
   const auto has_own_meta = [this] {
     return linked_.load(std::memory_order_acquire) &&
-           static_cast<void*>(autograd_meta()) == meta_memory_;
+           static_cast<void*>(MetaOf(*this)) == meta_memory_;
   };
-  if (has_own_meta()) return static_cast<Meta*>(autograd_meta())->Sync();
+  if (has_own_meta()) return static_cast<Meta*>(MetaOf(*this))->Sync();
   // Linking is triggered by reads, which threads may do at the same time.
   static std::recursive_mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -307,10 +315,6 @@ void KeyedImpl::Link() {
   set_autograd_meta(std::move(owned));
   linked_.store(true, std::memory_order_release);
   meta.Sync();
-}
-
-void KeyedImpl::Unlink() {
-  if (linked_.load(std::memory_order_relaxed)) set_autograd_meta(nullptr);
 }
 
 }  // namespace recperf::internal

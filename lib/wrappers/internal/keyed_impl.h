@@ -39,7 +39,7 @@ class KeyedImpl final : public c10::TensorImpl {
 
   // Cheaper than Values(). REQUIRES: the caller neither changes, views nor returns the tensor.
   const at::Tensor& ReadOnlyValues() {
-    return autograd_meta() == nullptr && !linked_.load(std::memory_order_acquire) ? values_
+    return !linked_.load(std::memory_order_acquire) && autograd_meta() == nullptr ? values_
                                                                                   : Values();
   }
 
@@ -58,7 +58,7 @@ class KeyedImpl final : public c10::TensorImpl {
 
   const char* tensorimpl_type_name() const override { return "KeyedTensor"; }
 
-  const at::Tensor& CheckedValues() const {
+  C10_ALWAYS_INLINE const at::Tensor& CheckedValues() const {
     const c10::TensorImpl& inner = *values_.unsafeGetTensorImpl();
     if (!SameInts(inner.sizes(), sizes_and_strides_.sizes_arrayref()) ||
         !SameInts(inner.strides(), sizes_and_strides_.strides_arrayref()) ||
@@ -70,10 +70,12 @@ class KeyedImpl final : public c10::TensorImpl {
   }
 
   [[noreturn]] static void FailAsStale();
-  void MirrorValues();
+  inline void MirrorValues();
   // REQUIRES: no other thread is linking it.
   void Link();
-  void Unlink();
+  void Unlink() {
+    if (linked_.load(std::memory_order_relaxed)) set_autograd_meta(nullptr);
+  }
 
   at::Tensor values_;
   KeyLayout layout_;

@@ -46,7 +46,7 @@ class ShardsImpl final : public c10::TensorImpl {
     return is_global_ ? "ShardedTensor" : "LocalShardsWrapper";
   }
 
-  void MirrorShards();
+  inline void MirrorShards();
   // Makes the wrapper's autograd state and the shards' agree.
   void SyncAutograd() const;
 
