@@ -8,6 +8,7 @@
 
 #include <cassert>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <set>
 #include <system_error>
@@ -101,6 +102,14 @@ std::optional<File> File::OpenToRead(const fs::path& path) {
   return file;
 }
 
+File File::Temporary() {
+  std::string path = WithIoErrors([] { return fs::temp_directory_path() / "recperf-XXXXXX"; });
+  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+  if (descriptor < 0) FailWithErrno("create", path);
+  unlink(path.c_str());
+  return {descriptor, path, O_RDWR};
+}
+
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)),
       flags_(other.flags_),
@@ -186,10 +195,10 @@ void File::Close() {
   if (close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) FailWithErrno("write", path_);
 }
 
-int File::TryLock() {
+int File::TryLock(Lock lock) {
   LockedDescriptors::Get().Add(descriptor_);
   locked_ = true;
-  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+  return flock(descriptor_, (lock == Lock::kShared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0 ? 0 : errno;
 }
 
 std::string ReadWholeFile(const fs::path& path) { return ContentsOf(File(path, O_RDONLY)); }

@@ -40,6 +40,8 @@ class File {
   File(std::filesystem::path path, int flags);
   // Nothing if there is no such file. Throws InputError if it is not a regular file.
   static std::optional<File> OpenToRead(const std::filesystem::path& path);
+  // An empty one in the folder for temporary files, which is gone once it is closed.
+  static File Temporary();
 
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
@@ -64,10 +66,11 @@ class File {
   // NFS reports a full disk or quota only here, which the destructor cannot pass on.
   void Close();
 
-  // Takes an exclusive lock, which ends with this object or its process. A forked child has no part
-  // in it, and cannot use this object. Returns 0, or the errno: EWOULDBLOCK if the lock is taken,
-  // and another where the file system has no locks.
-  int TryLock();
+  enum class Lock { kExclusive, kShared };
+  // Takes a lock, which ends with this object or its process. A forked child has no part in it, and
+  // cannot use this object. Returns 0, or the errno: EWOULDBLOCK if the lock is taken, and another
+  // where the file system has no locks.
+  int TryLock(Lock lock = Lock::kExclusive);
 
  private:
   File(int descriptor, std::filesystem::path path, int flags);

@@ -50,6 +50,12 @@ int64_t StatedAlignment(int file) {
   return btrfs ? system.f_bsize : kSectorBytes;
 }
 
+// Our buffers and blocks are laid out for pages.
+int64_t UsableAlignment(int64_t stated, bool reads_by_sector) {
+  if (stated == 0 || stated > kPageBytes) return 0;
+  return reads_by_sector && stated <= kSectorBytes ? kSectorBytes : kPageBytes;
+}
+
 }  // namespace
 
 // One read, which covers extents [first, end).
@@ -265,9 +271,18 @@ int64_t DirectIoAlignment(const std::filesystem::path& folder) {
   const int64_t stated = written ? StatedAlignment(file) : kPageBytes;
   if (file >= 0) close(file);
   unlink(path.c_str());
-  // Our buffers and blocks are laid out for pages.
-  if (refused || stated == 0 || stated > kPageBytes) return 0;
-  return by_sector && stated <= kSectorBytes ? kSectorBytes : kPageBytes;
+  return refused ? 0 : UsableAlignment(stated, by_sector);
+}
+
+int64_t DirectReadAlignment(const std::filesystem::path& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC);
+  if (file < 0) return 0;
+  alignas(kPageBytes) std::array<std::byte, kPageBytes> page{};
+  const bool read = pread(file, page.data(), kPageBytes, 0) >= 0;
+  const bool by_sector = pread(file, page.data(), kSectorBytes, kSectorBytes) > 0;
+  const int64_t stated = StatedAlignment(file);
+  close(file);
+  return read ? UsableAlignment(stated, by_sector) : 0;
 }
 
 }  // namespace recperf::internal

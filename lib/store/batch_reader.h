@@ -77,5 +77,7 @@ inline constexpr char kProbeName[] = "direct-io-probe";
 
 // The smallest read that passes the page cache by in `folder`, or 0 if none of a page or less does.
 int64_t DirectIoAlignment(const std::filesystem::path& folder);
+// The same where nothing may be written, from a file that is there.
+int64_t DirectReadAlignment(const std::filesystem::path& path);
 
 }  // namespace recperf::internal

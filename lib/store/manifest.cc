@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <sstream>
+#include <utility>
 
 #include "lib/core/checksum.h"
 #include "lib/core/error.h"
@@ -14,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kVersion = 2;
+constexpr int64_t kVersion = 3;
 
 const char* KindName(StoreKind kind) { return kind == StoreKind::kDirect ? "direct" : "rocksdb"; }
 
@@ -34,6 +35,15 @@ class Parser {
     const auto value = Line<int64_t>(key);
     Require(value >= 0 && value < INT64_MAX, key);
     return value;
+  }
+
+  RowSizes::value_type SizeLine() {
+    int64_t table = 0;
+    int64_t bytes = 0;
+    Require(in_ >> table >> bytes && in_.get() == '\n' && std::in_range<uint32_t>(table) &&
+                bytes >= 1 && bytes <= kMostRowBytes,
+            "sizes");
+    return {table, bytes};
   }
 
   ListedFile FileLine() {
@@ -66,11 +76,17 @@ class Parser {
 }  // namespace
 
 std::string ManifestText(const Manifest& manifest) {
+  const bool fits_version_2 =
+      manifest.sizes.empty() && std::ranges::none_of(manifest.files, [](const ListedFile& file) {
+        return fs::path(file.name).filename() == kDeadRowsFile;
+      });
   std::string text = StrFormat(
-      "recperf-store {}\nkind {}\nweight_bytes {}\nstate_bytes {}\nshards {}\ncommit {}\n"
-      "files {}\n",
-      kVersion, KindName(manifest.kind), manifest.format.weight_bytes, manifest.format.state_bytes,
-      manifest.shards, manifest.commit, manifest.files.size());
+      "recperf-store {}\nkind {}\nweight_bytes {}\nstate_bytes {}\nshards {}\ncommit {}\n",
+      fits_version_2 ? 2 : kVersion, KindName(manifest.kind), manifest.format.weight_bytes,
+      manifest.format.state_bytes, manifest.shards, manifest.commit);
+  if (!fits_version_2) text += StrFormat("sizes {}\n", manifest.sizes.size());
+  for (const auto& [table, bytes] : manifest.sizes) text += StrFormat("{} {}\n", table, bytes);
+  text += StrFormat("files {}\n", manifest.files.size());
   for (const ListedFile& file : manifest.files) {
     text += StrFormat("{} {} {}\n", file.name, file.bytes, file.checksum);
   }
@@ -94,6 +110,9 @@ Manifest ReadManifest(const fs::path& path) {
   manifest.shards = parser.Count("shards");
   manifest.commit = parser.Count("commit");
   if (version == 1) return manifest;
+  for (int64_t left = version > 2 ? parser.Count("sizes") : 0; left > 0; --left) {
+    manifest.sizes.insert(parser.SizeLine());
+  }
   for (int64_t left = parser.Count("files"); left > 0; --left) {
     manifest.files.push_back(parser.FileLine());
   }

@@ -1,16 +1,20 @@
 // The file "recperf-store", which says what a store is and which commit counts. It is text:
 //
-//   recperf-store 2
+//   recperf-store 3
 //   kind rocksdb                 or direct
 //   weight_bytes N
 //   state_bytes N
 //   shards N                     1 for the direct store
 //   commit N                     0 before the first
+//   sizes N
+//   TABLE BYTES                  N times: the tables whose rows have a size of their own
 //   files N
 //   NAME BYTES CHECKSUM          N times: the files in commit-N/. 0 for one that checks itself.
 //   checksum N                   of all lines above
 //
-// Version 1 has only the lines weight_bytes to commit, and is always of kind rocksdb.
+// Version 2 has no sizes, and no file kDeadRowsFile. It is still written if a commit needs neither,
+// so that earlier releases can read it. Version 1 has only the lines weight_bytes to commit, and is
+// always of kind rocksdb.
 
 #pragma once
 
@@ -23,6 +27,10 @@
 
 namespace recperf::internal {
 
+inline constexpr int64_t kMostRowBytes = 2 << 20;
+// Of the direct store: which records no longer count.
+inline constexpr char kDeadRowsFile[] = "dead";
+
 struct ListedFile {
   std::string name;  // relative to the commit's folder
   int64_t bytes = 0;
@@ -34,6 +42,7 @@ struct Manifest {
   RowFormat format{};
   int64_t shards = 0;
   int64_t commit = 0;
+  RowSizes sizes;
   std::vector<ListedFile> files;  // empty if read from version 1
 };
 

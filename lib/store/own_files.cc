@@ -19,7 +19,10 @@ struct Found {
 };
 
 Found Find(const fs::path& folder) {
-  static const std::regex kTopFile(std::string(kProbeName).append(R"(|metadata|\d{8,}\.rows)"));
+  static const std::regex kTopFile(
+      std::string(kProbeName).append(R"(|metadata|retired|dead|\d{8,}\.rows)"));
+  static const std::regex kLog(R"(size-\d+)");
+  static const std::regex kLogFile(R"(dead|\d{8,}\.rows)");
   static const std::regex kShard(R"(shard-\d+(\.tmp)?)");
   static const std::regex kRocksDbFile(
       R"(\d{6,}\.(sst|log|dbtmp)|(MANIFEST|OPTIONS)-\d{6,}(\.dbtmp)?|CURRENT|IDENTITY|LOCK|)"
@@ -33,10 +36,11 @@ Found Find(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const fs::path name = entry.path().filename();
     if (is(entry, fs::file_type::regular, kTopFile)) found.files.push_back(name);
-    if (!is(entry, fs::file_type::directory, kShard)) continue;
+    const bool log = is(entry, fs::file_type::directory, kLog);
+    if (!log && !is(entry, fs::file_type::directory, kShard)) continue;
     found.folders.push_back(name);
     for (const fs::directory_entry& inner : fs::directory_iterator(entry)) {
-      if (is(inner, fs::file_type::regular, kRocksDbFile)) {
+      if (is(inner, fs::file_type::regular, log ? kLogFile : kRocksDbFile)) {
         found.files.push_back(name / inner.path().filename());
       }
     }

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <cstring>
 #include <future>
+#include <queue>
 #include <utility>
 
 #include "lib/core/error.h"
@@ -50,6 +51,14 @@ Entry Encode(RowKey key, size_t position) {
   return entry;
 }
 
+RowKey Decode(const rocksdb::Slice& key) {
+  uint32_t table = 0;
+  uint64_t id = 0;
+  std::memcpy(&table, key.data(), sizeof table);
+  std::memcpy(&id, key.data() + sizeof table, sizeof id);
+  return {be32toh(table), static_cast<int64_t>(be64toh(id))};
+}
+
 // Part of the stored format.
 size_t ShardOf(RowKey key, size_t shards) {
   const uint64_t hash = (static_cast<uint64_t>(key.id) + (static_cast<uint64_t>(key.table) << 32)) *
@@ -58,11 +67,17 @@ size_t ShardOf(RowKey key, size_t shards) {
 }
 
 // A read copies and checks a whole block, but each block costs memory in the index.
-void SizeBlocks(RowFormat format, rocksdb::BlockBasedTableOptions& table) {
+void SizeBlocks(RowFormat format, const RowSizes& sizes, rocksdb::BlockBasedTableOptions& table) {
+  int64_t narrowest = format.bytes();
+  int64_t widest = format.bytes();
+  for (const auto& [number, bytes] : sizes) {
+    narrowest = std::min(narrowest, bytes);
+    widest = std::max(widest, bytes);
+  }
   // Where six rows fit in a page, little is lost by never letting a block straddle two.
-  table.block_align = 6 * format.bytes() <= kPageBytes;
+  table.block_align = 6 * widest <= kPageBytes;
   table.block_size =
-      table.block_align ? kPageBytes : std::min<int64_t>(4 * format.bytes(), 32 << 10);
+      table.block_align ? kPageBytes : std::clamp<int64_t>(4 * narrowest, kPageBytes / 2, 32 << 10);
 }
 
 std::string ShardName(size_t shard) { return StrFormat("shard-{}", shard); }
@@ -90,11 +105,12 @@ struct Listener : rocksdb::EventListener {
 
 class RocksDbStore : public RowStore {
  public:
-  RocksDbStore(const StoreOptions& options, RowFormat format, int64_t file_bytes)
+  RocksDbStore(const StoreOptions& options, RowFormat format, const RowSizes& sizes,
+               int64_t file_bytes)
       : store_(options),
         format_(format),
-        folder_(options.directory, StoreKind::kRocksDb, format, options.shards),
-        reader_(options.allow_direct_io ? DirectIoAlignment(folder_.live()) : 0,
+        folder_(options, StoreKind::kRocksDb, format, options.shards),
+        reader_(folder_.alignment(),
                 options.allow_io_uring && options.tuning == RocksDbTuning::kRecperf, /*threads=*/1),
         files_(options.tuning == RocksDbTuning::kRecperf ? NewRocksDbEnv(reader_, reads_)
                                                          : nullptr),
@@ -106,17 +122,26 @@ class RocksDbStore : public RowStore {
     options_.db.listeners.push_back(listener_);
     options_.db.use_direct_io_for_flush_and_compaction = reader_.direct();
     if (options.tuning == RocksDbTuning::kRecperf) {
-      SizeBlocks(format, *options_.db.table_factory->GetOptions<rocksdb::BlockBasedTableOptions>());
+      SizeBlocks(format, sizes,
+                 *options_.db.table_factory->GetOptions<rocksdb::BlockBasedTableOptions>());
     } else {
       options_.db.use_direct_reads = reader_.direct();
     }
     pool_.Run(shards_.size(), [this](size_t shard) {
-      Check(rocksdb::DB::Open(options_.db, folder_.live() / ShardName(shard), &shards_[shard]),
+      const std::string path = folder_.live() / ShardName(shard);
+      Check(store_.read_only ? rocksdb::DB::OpenForReadOnly(options_.db, path, &shards_[shard])
+                             : rocksdb::DB::Open(options_.db, path, &shards_[shard]),
             "open");
+    });
+    folder_.AddSizes(sizes, [this](int64_t table) {
+      return std::ranges::any_of(shards_, [&](const auto& db) {
+        return IsIn(*FirstOf(*db, table, /*readahead_bytes=*/0), table);
+      });
     });
   }
 
   RowFormat format() const override { return format_; }
+  int64_t row_bytes(int64_t table) const override { return folder_.row_bytes(table); }
   bool direct_io() const override { return reader_.direct(); }
   std::string metadata() const override { return folder_.metadata(); }
 
@@ -172,20 +197,48 @@ class RocksDbStore : public RowStore {
 
   void Write(std::span<const RowKey> keys, std::span<const std::byte* const> rows) override {
     RECPERF_RANGE("store/write", std::ssize(keys));
-    const std::vector<std::vector<Entry>> by_shard = Partition(keys);
     if (keys.empty()) return;
-    const auto row_bytes = static_cast<size_t>(format_.bytes());
-    pool_.Run(shards_.size(), [&](size_t shard) {
-      constexpr size_t kOverheadPerRow = 32;
-      rocksdb::WriteBatch batch(by_shard[shard].size() * (row_bytes + kOverheadPerRow));
-      for (const Entry& entry : by_shard[shard]) {
-        Check(batch.Put(entry.slice(),
-                        {reinterpret_cast<const char*>(rows[entry.position]), row_bytes}),
-              "write to");
-      }
-      Check(shards_[shard]->Write(options_.write, &batch), "write to");
+    int64_t bytes = 0;
+    for (const RowKey key : keys) bytes += row_bytes(key.table);
+    Change(keys, bytes / std::ssize(keys), [&](rocksdb::WriteBatch& batch, const Entry& entry) {
+      return batch.Put(entry.slice(), {reinterpret_cast<const char*>(rows[entry.position]),
+                                       static_cast<size_t>(row_bytes(keys[entry.position].table))});
     });
-    user_bytes_ += std::ssize(keys) * format_.bytes();
+    user_bytes_ += bytes;
+  }
+
+  void Erase(std::span<const RowKey> keys) override {
+    RECPERF_RANGE("store/erase", std::ssize(keys));
+    if (keys.empty()) return;
+    Change(keys, 0, [](rocksdb::WriteBatch& batch, const Entry& entry) {
+      return batch.Delete(entry.slice());
+    });
+  }
+
+  void ListIds(int64_t table, const TakeIds& take) override {
+    RECPERF_RANGE("store/list");
+    constexpr size_t kIdsAtOnce = 1 << 16;
+    constexpr size_t kReadaheadBytes = 8 << 20;
+    const Interruptible wait;
+    std::vector<std::unique_ptr<rocksdb::Iterator>> cursors;
+    using Head = std::pair<int64_t, rocksdb::Iterator*>;
+    std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
+    const auto offer = [&](rocksdb::Iterator& cursor) {
+      if (IsIn(cursor, table)) heads.emplace(Decode(cursor.key()).id, &cursor);
+    };
+    for (const auto& db : shards_)
+      offer(*cursors.emplace_back(FirstOf(*db, table, kReadaheadBytes / shards_.size())));
+    for (std::vector<int64_t> ids; !heads.empty(); ids.clear()) {
+      wait.Check("listing a table's ids");
+      while (!heads.empty() && ids.size() < kIdsAtOnce) {
+        const auto [id, cursor] = heads.top();
+        heads.pop();
+        ids.push_back(id);
+        cursor->Next();
+        offer(*cursor);
+      }
+      take(ids);
+    }
   }
 
   std::unique_ptr<Snapshot> TakeSnapshot() override {
@@ -250,6 +303,35 @@ class RocksDbStore : public RowStore {
                             status.ToString()));
   }
 
+  // Calls add(batch, entry) for each key, and writes each shard's batch.
+  template <class Add>
+  void Change(std::span<const RowKey> keys, int64_t mean_bytes, const Add& add) {
+    const std::vector<std::vector<Entry>> by_shard = Partition(keys);
+    pool_.Run(shards_.size(), [&](size_t shard) {
+      constexpr size_t kOverheadPerRow = 32;
+      rocksdb::WriteBatch batch(by_shard[shard].size() * (mean_bytes + kOverheadPerRow));
+      for (const Entry& entry : by_shard[shard]) Check(add(batch, entry), "write to");
+      Check(shards_[shard]->Write(options_.write, &batch), "write to");
+    });
+  }
+
+  std::unique_ptr<rocksdb::Iterator> FirstOf(rocksdb::DB& db, int64_t table,
+                                             size_t readahead_bytes) const {
+    rocksdb::ReadOptions options;
+    options.verify_checksums = options_.read.verify_checksums;
+    options.total_order_seek = true;
+    options.readahead_size = readahead_bytes;
+    std::unique_ptr<rocksdb::Iterator> cursor(db.NewIterator(options));
+    cursor->Seek(Encode({table, 0}, 0).slice());
+    return cursor;
+  }
+
+  bool IsIn(const rocksdb::Iterator& cursor, int64_t table) const {
+    Check(cursor.status(), "read from");
+    return cursor.Valid() && cursor.key().size() == kKeyBytes &&
+           Decode(cursor.key()).table == table;
+  }
+
   // Sorted keys read neighbouring blocks together, and go into a skip list faster.
   std::vector<std::vector<Entry>> Partition(std::span<const RowKey> keys) const {
     std::vector<std::pair<RowKey, size_t>> sorted(keys.size());
@@ -275,7 +357,7 @@ class RocksDbStore : public RowStore {
     for (size_t i = 0; i < keys.size(); ++i) {
       if (statuses[i].IsNotFound()) continue;
       Check(statuses[i], "read from");
-      if (std::cmp_not_equal(values[i].size(), format_.bytes())) {
+      if (std::cmp_not_equal(values[i].size(), row_bytes(Decode(keys[i]).table))) {
         Check(rocksdb::Status::Corruption("a row has the wrong size"), "read from");
       }
       std::memcpy(rows[entries[i].position], values[i].data(), values[i].size());
@@ -300,8 +382,8 @@ class RocksDbStore : public RowStore {
 }  // namespace
 
 std::unique_ptr<RowStore> NewRocksDbStore(const StoreOptions& options, RowFormat format,
-                                          int64_t file_bytes) {
-  return std::make_unique<RocksDbStore>(options, format, file_bytes);
+                                          const RowSizes& sizes, int64_t file_bytes) {
+  return std::make_unique<RocksDbStore>(options, format, sizes, file_bytes);
 }
 
 }  // namespace recperf::internal

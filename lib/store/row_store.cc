@@ -8,6 +8,7 @@
 #include "lib/core/process.h"
 #include "lib/core/text.h"
 #include "lib/store/back_ends.h"
+#include "lib/store/store_folder.h"
 
 namespace recperf {
 namespace {
@@ -55,9 +56,11 @@ class OpenersOwn {
 
 class CheckedStore : public RowStore {
  public:
-  explicit CheckedStore(std::unique_ptr<RowStore> store) : store_(std::move(store)) {}
+  CheckedStore(std::unique_ptr<RowStore> store, bool read_only)
+      : store_(std::move(store)), read_only_(read_only) {}
 
   RowFormat format() const override { return store_->format(); }
+  int64_t row_bytes(int64_t table) const override { return store_->row_bytes(table); }
   bool direct_io() const override { return store_->direct_io(); }
   StoreStats stats() const override { return store_->stats(); }
   std::string metadata() const override { return store_->metadata(); }
@@ -73,16 +76,28 @@ class CheckedStore : public RowStore {
 
   void Write(std::span<const RowKey> keys, std::span<const std::byte* const> rows) override {
     CheckKeys(keys, rows.size());
-    failure_.Guard([&] { store_->Write(keys, rows); });
+    failure_.Guard([&] { Writable().Write(keys, rows); });
+  }
+
+  void Erase(std::span<const RowKey> keys) override {
+    CheckKeys(keys, keys.size());
+    failure_.Guard([&] { Writable().Erase(keys); });
+  }
+
+  void ListIds(int64_t table, const TakeIds& take) override {
+    RequireRange("table", table, 0, UINT32_MAX);
+    Whole().ListIds(table, take);
   }
 
   std::unique_ptr<Snapshot> TakeSnapshot() override {
     return std::make_unique<CheckedSnapshot>(this, Whole().TakeSnapshot());
   }
 
-  void Commit(const std::string& metadata) override { Whole().Commit(metadata); }
-  void Drain() override { Whole().Drain(); }
-  void Compact() override { Whole().Compact(); }
+  void Commit(const std::string& metadata) override { Writable().Commit(metadata); }
+  void Drain() override {
+    if (!read_only_) Whole().Drain();
+  }
+  void Compact() override { Writable().Compact(); }
 
  private:
   struct CheckedSnapshot : Snapshot {
@@ -99,26 +114,57 @@ class CheckedStore : public RowStore {
     return *store_.get();
   }
 
+  RowStore& Writable() const {
+    if (read_only_) throw InputError("this store was opened read_only, so it cannot be changed");
+    return Whole();
+  }
+
   OpenersOwn<RowStore> store_;
+  const bool read_only_;
   internal::FirstFailure failure_{"the store"};
 };
 
 }  // namespace
 
+void RowStore::Erase(std::span<const RowKey> /*keys*/) {
+  throw InputError("this kind of store cannot erase rows");
+}
+
+void RowStore::ListIds(int64_t /*table*/, const TakeIds& /*take*/) {
+  throw InputError("this kind of store cannot list its rows");
+}
+
 std::unique_ptr<RowStore> OpenStore(const StoreOptions& options, RowFormat format) {
+  return OpenStore(options, format, {});
+}
+
+std::unique_ptr<RowStore> OpenStore(const StoreOptions& options, RowFormat format,
+                                    const RowSizes& sizes) {
   if (options.directory.empty()) throw InputError("a store needs a directory");
   RequireRange("shards", options.shards, 1, 256);
   RequireRange("io_threads", options.io_threads, 1, 1024);
   RequireRange("write_buffer_bytes", options.write_buffer_bytes, 1, int64_t{1} << 40);
   RequireRange("weight_bytes", format.weight_bytes, 1, 1 << 20);
   RequireRange("state_bytes", format.state_bytes, 0, 1 << 20);
+  for (const auto& [table, bytes] : sizes) {
+    RequireRange("table", table, 0, UINT32_MAX);
+    RequireRange("row size", bytes, 1, internal::kMostRowBytes);
+  }
   switch (options.kind) {
     case StoreKind::kRocksDb:
-      return std::make_unique<CheckedStore>(internal::NewRocksDbStore(options, format));
+      return std::make_unique<CheckedStore>(internal::NewRocksDbStore(options, format, sizes),
+                                            options.read_only);
     case StoreKind::kDirect:
-      return std::make_unique<CheckedStore>(internal::NewDirectStore(options, format));
+      return std::make_unique<CheckedStore>(internal::NewDirectStore(options, format, sizes),
+                                            options.read_only);
   }
   throw InputError("a store's kind is not one of StoreKind's");
+}
+
+std::optional<StoreShape> CommittedShape(const std::filesystem::path& directory) {
+  const std::optional<internal::Manifest> manifest = internal::ManifestIn(directory);
+  if (!manifest || manifest->commit == 0) return std::nullopt;
+  return StoreShape{manifest->kind, manifest->format, manifest->shards};
 }
 
 std::unique_ptr<RowStore> OpenRocksDbStore(const StoreOptions& options, RowFormat format) {

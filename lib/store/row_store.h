@@ -1,4 +1,4 @@
-// Fixed-size rows on disk, by (table, id). Needs no libtorch.
+// Rows on disk, by (table, id). All rows of a table have one size. Needs no libtorch.
 //
 // Writes are visible to later reads at once, but last only if a Commit follows: opening a store
 // discards whatever was written after its last commit. One thread at a time may write or commit;
@@ -11,7 +11,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,7 +39,7 @@ enum class RocksDbTuning {
 
 struct StoreOptions {
   // A folder for this store alone. It is created if missing, and must otherwise be empty or hold a
-  // store. One process at a time can have it open.
+  // store. One process at a time can have it open for writing.
   std::filesystem::path directory;
   RocksDbTuning tuning = RocksDbTuning::kRecperf;  // RocksDB only
   // RocksDB only: separate databases, written in parallel. Fixed when the store is created.
@@ -49,6 +52,8 @@ struct StoreOptions {
   // Each is used where the system allows it, unless turned off here. StoreStats::io_mode tells.
   bool allow_direct_io = true;
   bool allow_io_uring = true;
+  // Opens the last commit, and writes nothing. Any number of processes may, beside one that writes.
+  bool read_only = false;
 };
 
 // A stored row is its weights, then any optimizer state. Fixed when the store is created.
@@ -57,6 +62,9 @@ struct RowFormat {
   int64_t state_bytes;
   int64_t bytes() const { return weight_bytes + state_bytes; }
 };
+
+// By table: the bytes of its rows, where they are not those of the store's RowFormat.
+using RowSizes = std::map<int64_t, int64_t>;
 
 struct StoreStats {
   // What all the store's files take, those of the last commit included.
@@ -93,6 +101,7 @@ class RowStore {
   virtual ~RowStore() = default;
 
   virtual RowFormat format() const = 0;
+  virtual int64_t row_bytes(int64_t /*table*/) const { return format().bytes(); }
   // False where the file system refuses direct I/O; reads then go through the page cache.
   virtual bool direct_io() const = 0;
   // Lists the store's folder, so keep it out of timed code. Thread-safe.
@@ -108,6 +117,13 @@ class RowStore {
 
   // Of equal keys, the last one wins.
   virtual void Write(std::span<const RowKey> keys, std::span<const std::byte* const> rows) = 0;
+
+  // Counts as writing. Keys that have no row are passed over.
+  virtual void Erase(std::span<const RowKey> keys);
+
+  // Gives `take` the ids of a table's rows in rising order, some at a time. Counts as writing.
+  using TakeIds = std::function<void(std::span<const int64_t>)>;
+  virtual void ListIds(int64_t table, const TakeIds& take);
 
   // Counts as writing. The snapshot may then be read and destroyed by any thread.
   virtual std::unique_ptr<Snapshot> TakeSnapshot() = 0;
@@ -128,7 +144,25 @@ class RowStore {
 // already open, or was made with another kind, format or shard count.
 std::unique_ptr<RowStore> OpenStore(const StoreOptions& options, RowFormat format);
 
-// The same, whatever options.kind says.
+// The same, with sizes for some tables. A table that the store already has keeps its size, which
+// row_bytes tells.
+std::unique_ptr<RowStore> OpenStore(const StoreOptions& options, RowFormat format,
+                                    const RowSizes& sizes);
+
+// What was fixed when a store was created.
+struct StoreShape {
+  StoreKind kind;
+  RowFormat format;
+  int64_t shards;
+};
+
+// Nothing if `directory` holds no store, or one without a commit.
+std::optional<StoreShape> CommittedShape(const std::filesystem::path& directory);
+
+// Leaves the folder free for any store, if the one in it is closed and has no commit.
+void DiscardUncommittedStore(const std::filesystem::path& directory);
+
+// As OpenStore, whatever options.kind says.
 std::unique_ptr<RowStore> OpenRocksDbStore(const StoreOptions& options, RowFormat format);
 
 }  // namespace recperf

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <map>
 #include <set>
@@ -12,6 +13,7 @@
 #include "lib/core/checksum.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "lib/store/batch_reader.h"
 #include "lib/store/own_files.h"
 
 namespace recperf::internal {
@@ -24,8 +26,13 @@ constexpr char kNextManifest[] = "recperf-store.next";
 constexpr char kLockFile[] = "recperf-store.lock";
 constexpr char kCommitPrefix[] = "commit-";
 constexpr char kMetadata[] = "metadata";
+constexpr char kRetired[] = "retired";
 
-fs::path CreatedFolder(const fs::path& path) {
+fs::path UsableFolder(const fs::path& path, bool read_only) {
+  if (read_only && !CommittedShape(path)) {
+    throw InputError(StrFormat("{} holds no store with a commit, so it cannot be opened read_only",
+                               path.string()));
+  }
   return WithIoErrors([&] {
     if (fs::exists(path) && !fs::is_directory(path)) {
       throw InputError(StrFormat("{} is a file, but a store needs a folder", path.string()));
@@ -76,29 +83,70 @@ void Lock(File& file, const fs::path& folder) {
       folder.string()));
 }
 
+// Removes a commit that the manifest has left behind, unless a reader holds it.
+void Retire(const fs::path& commit) noexcept {
+  try {
+    if (File(commit / kMetadata, O_RDWR | O_NOFOLLOW).TryLock() == EWOULDBLOCK) {
+      return WriteWholeFile(commit / kRetired, "");
+    }
+  } catch (const std::exception&) {
+    // It has no metadata for a reader to hold, or its room is needed more.
+  }
+  RemoveOwnFiles(commit);
+}
+
 }  // namespace
+
+std::optional<Manifest> ManifestIn(const fs::path& folder) {
+  std::error_code error;
+  if (!fs::exists(folder / kManifest, error)) return std::nullopt;
+  return ReadManifest(folder / kManifest);
+}
 
 StoreFolder::LockFile::LockFile(const fs::path& folder)
     : file_(folder / kLockFile, O_RDWR | O_CREAT | O_NOFOLLOW) {
   Lock(file_, folder);
 }
 
-StoreFolder::StoreFolder(const fs::path& path, StoreKind kind, RowFormat format, int64_t shards)
-    : path_(CreatedFolder(path)),
+StoreFolder::StoreFolder(const StoreOptions& options, StoreKind kind, RowFormat format,
+                         int64_t shards)
+    : path_(UsableFolder(options.directory, options.read_only)),
       live_(path_ / "live"),
       folder_(path_, O_RDONLY | O_DIRECTORY),
-      manifest_{.kind = kind, .format = format, .shards = shards} {
-  // Earlier releases lock only the folder. NFS shows other hosts only the lock on a file.
-  Lock(folder_, path_);
-  WithIoErrors([this] {
+      manifest_{.kind = kind, .format = format, .shards = shards},
+      usual_bytes_(format.bytes()) {
+  WithIoErrors([&] {
+    if (options.read_only) return HoldLastCommit();
+    // Earlier releases lock only the folder. NFS shows other hosts only the lock on a file.
+    Lock(folder_, path_);
     if (!fs::exists(path_ / kManifest)) RequireNoOtherFiles();
     lock_file_.emplace(path_);
     fs::exists(path_ / kManifest) ? Resume() : Create();
     RebuildLive();
   });
+  sizes_ = manifest_.sizes;
+  if (!options.allow_direct_io) return;
+  const auto rows = std::ranges::find_if(manifest_.files, HoldsRows, &ListedFile::name);
+  alignment_ =
+      !held_commit_
+          ? DirectIoAlignment(live_)
+          : DirectReadAlignment(live_ / (rows == manifest_.files.end() ? kMetadata : rows->name));
 }
 
-StoreFolder::~StoreFolder() { RemoveOwnFiles(live()); }
+StoreFolder::~StoreFolder() {
+  if (!held_commit_) RemoveOwnFiles(live());
+}
+
+void StoreFolder::AddSizes(const RowSizes& sizes, const std::function<bool(int64_t)>& has_rows) {
+  for (const auto& [table, bytes] : sizes) {
+    if (bytes != usual_bytes_ && !sizes_.contains(table) && !has_rows(table)) sizes_[table] = bytes;
+  }
+}
+
+int64_t StoreFolder::row_bytes(int64_t table) const {
+  const auto own = sizes_.find(table);
+  return own == sizes_.end() ? usual_bytes_ : own->second;
+}
 
 fs::path StoreFolder::CommitPath(int64_t commit) const {
   return path_ / StrFormat("{}{}", kCommitPrefix, commit);
@@ -155,18 +203,52 @@ void StoreFolder::Resume() {
   Manifest stored = ReadManifest(path_ / kManifest);
   RequireSameLayout(stored, manifest_, path_);
   manifest_ = std::move(stored);
-  if (has_commit()) {
-    const fs::path commit = CommitPath(manifest_.commit);
-    for (const ListedFile& file : manifest_.files) Verify(commit, file);
-    metadata_ = ReadWholeFile(commit / kMetadata);
-    if (manifest_.files.empty()) {  // version 1
-      for (const fs::path& name : OwnFiles(commit)) manifest_.files.push_back({name});
-    }
-  }
+  if (has_commit()) CheckCommit();
   // A crash leaves at most the commit before or the one after, and its rename may not be durable.
   folder_.Sync();
-  if (manifest_.commit > 1) RemoveOwnFiles(CommitPath(manifest_.commit - 1));
+  if (manifest_.commit > 1) Retire(CommitPath(manifest_.commit - 1));
   RemoveOwnFiles(CommitPath(manifest_.commit + 1));
+  RemoveRetiredCommits();
+}
+
+// A writer tries the lock only after it has replaced the manifest. So a commit is safe if the
+// manifest still names it once the lock is held.
+void StoreFolder::HoldLastCommit() {
+  Manifest stored = ReadManifest(path_ / kManifest);
+  for (int64_t held = -1; held != stored.commit; stored = ReadManifest(path_ / kManifest)) {
+    held = stored.commit;
+    held_commit_.reset();
+    if (std::optional<File> file = File::OpenToRead(CommitPath(held) / kMetadata)) {
+      held_commit_.emplace(std::move(*file)).TryLock(File::Lock::kShared);
+    }
+  }
+  RequireSameLayout(stored, manifest_, path_);
+  manifest_ = std::move(stored);
+  live_ = CommitPath(manifest_.commit);
+  if (!held_commit_) FailWithErrno("open", live_ / kMetadata, ENOENT);
+  CheckCommit();
+}
+
+void StoreFolder::CheckCommit() {
+  const fs::path commit = CommitPath(manifest_.commit);
+  for (const ListedFile& file : manifest_.files) Verify(commit, file);
+  metadata_ = ReadWholeFile(commit / kMetadata);
+  if (manifest_.files.empty()) {  // version 1
+    for (const fs::path& name : OwnFiles(commit)) manifest_.files.push_back({name});
+  }
+}
+
+void StoreFolder::RemoveRetiredCommits() const noexcept {
+  try {
+    for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+      if (entry.path().filename().string().starts_with(kCommitPrefix) &&
+          entry.path() != CommitPath(manifest_.commit) && fs::exists(entry.path() / kRetired)) {
+        Retire(entry.path());
+      }
+    }
+  } catch (const std::exception&) {
+    // The next commit tries again.
+  }
 }
 
 void StoreFolder::RebuildLive() const {
@@ -198,6 +280,7 @@ void StoreFolder::Commit(const std::string& metadata,
   failed_sync_.Check();
   // Nothing may throw once the manifest has been switched, so all is allocated first.
   Manifest next = manifest_;
+  next.sizes = sizes_;
   std::string next_metadata = metadata;
   const fs::path previous = CommitPath(manifest_.commit);
   const fs::path folder = CommitPath(++next.commit);
@@ -217,10 +300,21 @@ void StoreFolder::Commit(const std::string& metadata,
     throw;
   }
   failed_sync_.Guard([this] { SwitchManifest(); });
-  if (has_commit()) RemoveOwnFiles(previous);
+  const bool had_commit = has_commit();
   manifest_ = std::move(next);
+  RemoveRetiredCommits();
+  if (had_commit) Retire(previous);
   const std::scoped_lock lock(metadata_mutex_);
   metadata_ = std::move(next_metadata);
 }
 
 }  // namespace recperf::internal
+
+void recperf::DiscardUncommittedStore(const std::filesystem::path& directory) {
+  using namespace internal;
+  if (!ManifestIn(directory)) return;
+  File folder(directory, O_RDONLY | O_DIRECTORY);
+  if (folder.TryLock() != 0 || CommittedShape(directory)) return;
+  for (const char* leftover : {"live", "commit-1"}) RemoveOwnFiles(directory / leftover);
+  RemoveFile(directory / kManifest);
+}

@@ -6,9 +6,10 @@
 //   key     id (8), table (4)
 //   record  the row, then the low 4 bytes of its checksum
 //
-// Numbers are little-endian. Of a key's records, the last in the highest segment counts. The keys
-// stand apart from the rows so that opening and reclaiming read only the heads. Checksums are
-// seeded with where the bytes belong, so a write that was lost or misplaced does not pass.
+// Numbers are little-endian. Of a key's records, the last in the highest segment counts, unless the
+// commit lists it as dead (log.h). The keys stand apart from the rows so that opening and
+// reclaiming read only the heads. Checksums are seeded with where the bytes belong, so a write that
+// was lost or misplaced does not pass.
 
 #pragma once
 

@@ -1,149 +1,171 @@
 // The RowStore as a log. Every write appends, an index in memory says where each row's last version
 // is, and a read is one disk access. A commit is hard links to the log's closed segments.
+//
+// Rows of another size than the format's have a log of their own, in the folder size-BYTES.
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "lib/core/interrupt.h"
 #include "lib/core/nvtx.h"
+#include "lib/core/text.h"
 #include "lib/store/back_ends.h"
 #include "lib/store/batch_reader.h"
-#include "lib/store/direct/block_layout.h"
-#include "lib/store/direct/log_reader.h"
-#include "lib/store/direct/log_writer.h"
-#include "lib/store/direct/reclaimer.h"
-#include "lib/store/direct/row_map.h"
+#include "lib/store/direct/log.h"
 #include "lib/store/store_folder.h"
 
 namespace recperf::internal {
 namespace {
 
-// Bounds the time for which a large read holds up the writer, and a large write the reclaimer.
-constexpr size_t kRowsAtOnce = 4096;
+namespace fs = std::filesystem;
+
+// The keys of a batch that belong to one log.
+struct Share {
+  template <class Row>
+  std::vector<Row> Of(std::span<const Row> all) const {
+    std::vector<Row> own(positions.size());
+    for (size_t i = 0; i < own.size(); ++i) own[i] = all[positions[i]];
+    return own;
+  }
+
+  std::vector<RowKey> keys;
+  std::vector<size_t> positions;  // in the batch
+};
 
 class DirectStore : public RowStore {
  public:
-  DirectStore(const StoreOptions& options, RowFormat format)
+  DirectStore(const StoreOptions& options, RowFormat format, const RowSizes& sizes)
       : format_(format),
         io_threads_(options.io_threads),
-        folder_(options.directory, StoreKind::kDirect, format, /*shards=*/1),
-        layout_(format.bytes()),
-        batch_reader_(options.allow_direct_io ? DirectIoAlignment(folder_.live()) : 0,
-                      options.allow_io_uring, options.io_threads),
-        reader_(layout_, batch_reader_),
-        writer_(folder_.live(), layout_, map_, options.write_buffer_bytes, batch_reader_.direct()),
-        reclaimer_(layout_, map_, reader_, writer_) {
-    reader_.Replay(folder_.live(), map_);
+        folder_(options, StoreKind::kDirect, format, /*shards=*/1),
+        reader_(folder_.alignment(), options.allow_io_uring, options.io_threads) {
+    RowMap& usual = OpenLog(format.bytes()).map();
+    folder_.AddSizes(sizes, [&usual](int64_t table) {
+      return usual.With([=](SegmentSet&, const RowIndex& index) { return index.HasHad(table); });
+    });
+    for (const auto& [table, bytes] : folder_.sizes()) OpenLog(bytes);
+    if (options.read_only) return;
+    for (auto& [bytes, log] : logs_)
+      log.StartWriting(options.write_buffer_bytes, std::ssize(logs_));
   }
 
   RowFormat format() const override { return format_; }
-  bool direct_io() const override { return batch_reader_.direct(); }
+  int64_t row_bytes(int64_t table) const override { return folder_.row_bytes(table); }
+  bool direct_io() const override { return reader_.direct(); }
   std::string metadata() const override { return folder_.metadata(); }
 
   StoreStats stats() const override {
-    const auto file_bytes = [this](int64_t rows) {
-      return rows / layout_.rows() * layout_.block_bytes() +
-             rows % layout_.rows() * layout_.block_bytes() / layout_.rows();
-    };
-    return {.disk_bytes = folder_.DiskBytes(),
-            .live_rows = map_.rows(),
-            .index_bytes = map_.index_bytes(),
-            .buffer_bytes = writer_.buffer_bytes(),
-            .user_bytes_written = writer_.written_rows() * format_.bytes(),
-            .flush_bytes_written = file_bytes(writer_.written_rows()),
-            .compaction_bytes_written = file_bytes(writer_.moved_rows()),
-            .compactions = reclaimer_.emptied_segments(),
-            .file_reads = reads_.extents,
-            .read_requests = reads_.requests,
-            .bytes_read = reads_.bytes,
-            .io_mode = IoMode(direct_io(), batch_reader_.uses_io_uring(), io_threads_)};
+    StoreStats stats{.disk_bytes = folder_.DiskBytes(),
+                     .file_reads = reads_.extents,
+                     .read_requests = reads_.requests,
+                     .bytes_read = reads_.bytes,
+                     .io_mode = IoMode(reader_.direct(), reader_.uses_io_uring(), io_threads_)};
+    for (const auto& [bytes, log] : logs_) log.AddTo(stats);
+    return stats;
   }
 
   std::vector<size_t> Read(std::span<const RowKey> keys, std::span<std::byte* const> rows,
                            const Snapshot* snapshot) override {
     RECPERF_RANGE("store/read", std::ssize(keys));
-    const auto* own_snapshot = static_cast<const RowMap::Snapshot*>(snapshot);
-    std::vector<Location> found(keys.size());
+    const auto* moments = static_cast<const LogSnapshots*>(snapshot);
     std::vector<size_t> absent;
-    Pins pins;
-    for (size_t first = 0; first < keys.size(); first += kRowsAtOnce) {
-      const size_t count = std::min(kRowsAtOnce, keys.size() - first);
-      const std::span<Location> piece = std::span(found).subspan(first, count);
-      map_.Find(keys.subspan(first, count), own_snapshot, piece, pins);
-      for (size_t i = first; i < first + count; ++i) {
-        if (!found[i].exists()) absent.push_back(i);
-      }
-      writer_.ReadBuffered(piece, pins, rows.subspan(first, count));
+    for (const auto& [bytes, share] : BySize(keys)) {
+      const RowMap::Snapshot* moment = moments != nullptr ? &moments->of.at(bytes) : nullptr;
+      for (const size_t i : logs_.at(bytes).Read(share.keys, share.Of(rows), moment, reads_))
+        absent.push_back(share.positions[i]);
     }
-    reader_.ReadRows(keys, found, pins, rows, &reads_);
+    if (logs_.size() > 1) std::ranges::sort(absent);
     return absent;
   }
 
   void Write(std::span<const RowKey> keys, std::span<const std::byte* const> rows) override {
     RECPERF_RANGE("store/write", std::ssize(keys));
-    map_.AddTables(keys);
-    for (size_t first = 0; first < keys.size(); first += kRowsAtOnce) {
-      const size_t count = std::min(kRowsAtOnce, keys.size() - first);
-      writer_.Write(keys.subspan(first, count), rows.subspan(first, count));
-      reclaimer_.KeepUp();
-    }
+    const std::map<int64_t, Share> shares = BySize(keys);
+    for (const auto& [bytes, share] : shares) logs_.at(bytes).map().AddTables(share.keys);
+    for (const auto& [bytes, share] : shares) logs_.at(bytes).Write(share.keys, share.Of(rows));
+  }
+
+  void Erase(std::span<const RowKey> keys) override {
+    RECPERF_RANGE("store/erase", std::ssize(keys));
+    for (const auto& [bytes, share] : BySize(keys)) logs_.at(bytes).Erase(share.keys);
+  }
+
+  void ListIds(int64_t table, const TakeIds& take) override {
+    RECPERF_RANGE("store/list");
+    logs_.at(row_bytes(table)).ListIds(table, take);
   }
 
   std::unique_ptr<Snapshot> TakeSnapshot() override {
-    return std::make_unique<RowMap::Snapshot>(map_);
+    auto moments = std::make_unique<LogSnapshots>();
+    for (auto& [bytes, log] : logs_) moments->of.try_emplace(bytes, log.map());
+    return moments;
   }
 
   void Commit(const std::string& metadata) override {
     RECPERF_RANGE("store/commit");
-    // Only closed segments are reclaimed, and reclaiming opens another.
-    writer_.CloseSegment();
-    reclaimer_.Drain(/*wait=*/nullptr);
-    const std::vector<SegmentRef> segments = writer_.CloseSegment();
-    for (const SegmentRef& segment : segments) segment->in_commit = true;
-    writer_.DeleteSpareFiles();
-    folder_.Commit(metadata, [&](const std::filesystem::path& folder) {
-      for (const SegmentRef& segment : segments) {
-        LinkOrCopy(segment->file.path(), SegmentPath(folder, segment->number));
-      }
+    std::map<int64_t, std::vector<SegmentRef>> segments;
+    for (auto& [bytes, log] : logs_) segments[bytes] = log.Settle();
+    folder_.Commit(metadata, [&](const fs::path& folder) {
+      for (auto& [bytes, log] : logs_) log.Save(segments[bytes], LogFolder(folder, bytes));
     });
   }
 
   void Drain() override {
     RECPERF_RANGE("store/drain");
     const Interruptible wait;
-    reclaimer_.Drain(&wait);
-    writer_.Drain();
+    for (auto& [bytes, log] : logs_) log.Drain(wait);
   }
 
   void Compact() override {
     RECPERF_RANGE("store/compact");
     const Interruptible wait;
-    writer_.CloseSegment();
-    reclaimer_.ReclaimAll(&wait);
-    writer_.CloseSegment();
-    writer_.DeleteSpareFiles();
-    writer_.ForgetBuffered();
+    for (auto& [bytes, log] : logs_) log.Compact(wait);
   }
 
  private:
+  struct LogSnapshots : Snapshot {
+    std::map<int64_t, RowMap::Snapshot> of;
+  };
+
+  fs::path LogFolder(const fs::path& folder, int64_t bytes) const {
+    return bytes == format_.bytes() ? folder : folder / StrFormat("size-{}", bytes);
+  }
+
+  Log& OpenLog(int64_t bytes) {
+    return logs_.try_emplace(bytes, LogFolder(folder_.live(), bytes), bytes, reader_).first->second;
+  }
+
+  std::map<int64_t, Share> BySize(std::span<const RowKey> keys) const {
+    std::map<int64_t, Share> shares;
+    Share* share = nullptr;
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (i == 0 || (logs_.size() > 1 && keys[i].table != keys[i - 1].table)) {
+        share = &shares[folder_.row_bytes(keys[i].table)];
+        share->keys.reserve(keys.size() / logs_.size());
+        share->positions.reserve(keys.size() / logs_.size());
+      }
+      share->keys.push_back(keys[i]);
+      share->positions.push_back(i);
+    }
+    return shares;
+  }
+
   const RowFormat format_;
   const int64_t io_threads_;
   StoreFolder folder_;
-  const BlockLayout layout_;
-  RowMap map_;
-  BatchReader batch_reader_;
+  BatchReader reader_;
   ReadCounts reads_;
-  const LogReader reader_;
-  LogWriter writer_;
-  Reclaimer reclaimer_;
+  std::map<int64_t, Log> logs_;  // by the bytes of their rows
 };
 
 }  // namespace
 
-std::unique_ptr<RowStore> NewDirectStore(const StoreOptions& options, RowFormat format) {
-  return std::make_unique<DirectStore>(options, format);
+std::unique_ptr<RowStore> NewDirectStore(const StoreOptions& options, RowFormat format,
+                                         const RowSizes& sizes) {
+  return std::make_unique<DirectStore>(options, format, sizes);
 }
 
 }  // namespace recperf::internal

@@ -25,19 +25,19 @@ struct Wanted {
 
 }  // namespace
 
-void LogReader::Replay(const std::filesystem::path& folder, RowMap& map) const {
+void LogReader::Replay(const std::filesystem::path& folder, DeadRows dead, RowMap& map) const {
   constexpr int64_t kBlocksAtOnce = 512;
   for (const int64_t number : SegmentNumbers(folder)) {
     const auto segment =
         std::make_shared<Segment>(folder, number, O_RDONLY | (reader_.direct() ? O_DIRECT : 0));
     segment->state = Segment::State::kClosed;
     segment->in_commit = true;
+    segment->dead = std::move(dead[number]);
     map.With([&](SegmentSet& segments, const RowIndex& /*index*/) { segments.Add(segment); });
     const int64_t blocks = (segment->file.size() - 1) / layout_.block_bytes() + 1;
     for (int64_t block = 0; block < blocks;) {
       for (const std::vector<RowKey>& keys :
            ReadKeys(*segment, block, std::min(block + kBlocksAtOnce, blocks))) {
-        map.AddTables(keys);
         map.Publish(keys, Location(segment->slot, block++, 0), RowMap::Change::kNewValues);
       }
     }

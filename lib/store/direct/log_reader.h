@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -14,12 +15,15 @@
 
 namespace recperf::internal {
 
+// Segment::dead, by the number of the segment.
+using DeadRows = std::map<int64_t, std::vector<uint64_t>>;
+
 class LogReader {
  public:
   LogReader(const BlockLayout& layout, BatchReader& reader) : layout_(layout), reader_(reader) {}
 
   // Opens the segments in `folder`, and enters their rows in `map`.
-  void Replay(const std::filesystem::path& folder, RowMap& map) const;
+  void Replay(const std::filesystem::path& folder, DeadRows dead, RowMap& map) const;
 
   // The keys of blocks [begin, end), block by block.
   std::vector<std::vector<RowKey>> ReadKeys(const Segment& segment, int64_t begin,

@@ -11,8 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Segments grow with the store, so that it needs few files and is still reclaimed in small steps.
-constexpr int64_t kSegmentsOfLiveRows = 32;
 constexpr int64_t kSmallSegmentBlocks = 32;
 constexpr size_t kMostSpareFiles = 2;
 
@@ -34,6 +32,11 @@ void LogWriter::Write(std::span<const RowKey> keys, std::span<const std::byte* c
   const std::scoped_lock lock(write_mutex_);
   Append(keys, rows, RowMap::Change::kNewValues);
   written_rows_ += std::ssize(keys);
+}
+
+bool LogWriter::Erase(std::span<const RowKey> keys) {
+  const std::scoped_lock lock(write_mutex_);
+  return failure_.Guard([&] { return map_.Erase(keys); });
 }
 
 void LogWriter::Move(std::span<const RowKey> keys, std::span<const std::byte* const> rows,
@@ -102,11 +105,14 @@ void LogWriter::OpenSegment() {
   }
   auto segment = std::make_shared<Segment>(folder_, number, open_flags_);
   segment->first_block = opened_blocks_;
-  map_.With([&](SegmentSet& segments, const RowIndex& /*index*/) { segments.Add(segment); });
+  const int64_t rows = map_.With([&](SegmentSet& segments, const RowIndex& index) {
+    segments.Add(segment);
+    return index.size() / segments.SegmentsOfLiveRows();
+  });
   segment_ = std::move(segment);
   segment_blocks_ =
-      std::clamp(map_.rows() / layout_.rows() / kSegmentsOfLiveRows,
-                 std::min(buffer_.capacity(), kSmallSegmentBlocks), 1L << Location::kBlockBits);
+      std::clamp(rows / layout_.rows(), std::min(buffer_.capacity(), kSmallSegmentBlocks),
+                 1L << Location::kBlockBits);
   block_ = 0;
 }
 

@@ -26,6 +26,8 @@ class LogWriter {
 
   // REQUIRES: the map has their tables.
   void Write(std::span<const RowKey> keys, std::span<const std::byte* const> rows);
+  // As RowMap::Erase. It writes nothing, but must not come between the two halves of a Move.
+  bool Erase(std::span<const RowKey> keys);
   // Writes those of the rows that are still at `from`.
   void Move(std::span<const RowKey> keys, std::span<const std::byte* const> rows,
             std::span<const Location> from);

@@ -35,6 +35,21 @@ RowIndex::Entry& RowIndex::Shard::Seek(const Probe& probe) const {
   }
 }
 
+// Entries that probed past the hole move back into it.
+void RowIndex::Shard::Remove(Entry& entry) {
+  Entry* const all = entries();
+  const auto distance = [this](int64_t from, int64_t to) {
+    return to >= from ? to - from : to - from + capacity;
+  };
+  int64_t hole = &entry - all;
+  for (int64_t at = (hole + 1) % capacity; all[at].table != 0; at = (at + 1) % capacity) {
+    if (distance(Home(Hash(all[at].table, all[at].id)), at) >= distance(hole, at))
+      all[std::exchange(hole, at)] = all[at];
+  }
+  all[hole] = {};
+  --size;
+}
+
 void RowIndex::AddTables(std::span<const RowKey> keys) {
   int64_t last = -1;
   for (const RowKey& key : keys) {
@@ -77,12 +92,43 @@ void RowIndex::Find(std::span<const RowKey> keys, std::span<Location> found) con
   });
 }
 
-void RowIndex::Replace(std::span<const RowKey> keys, Location first, std::span<Location> before) {
+void RowIndex::Exchange(std::span<const RowKey> keys, std::span<Location> locations) {
   ForEach(keys, [&](size_t i, const Probe& probe) {
     Entry& entry = FindOrAdd(probe);
-    before[i] = Location(entry.location);
-    entry.location = (first + i).bits();
+    entry.location = std::exchange(locations[i], Location(entry.location)).bits();
   });
+}
+
+void RowIndex::Erase(std::span<const RowKey> keys, std::span<Location> before) {
+  ForEach(keys, [&](size_t i, const Probe& probe) {
+    Shard& shard = shards_[ShardOf(probe)];
+    Entry* entry = shard.capacity == 0 ? nullptr : &shard.Seek(probe);
+    before[i] = entry == nullptr ? Location() : Location(entry->location);
+    if (!before[i].exists()) return;
+    shard.Remove(*entry);
+    --size_;
+  });
+}
+
+std::vector<int64_t> RowIndex::NextIds(int64_t table, int64_t after, size_t count) const {
+  std::vector<int64_t> ids;
+  const auto code = table_codes_.find(table);
+  if (code == table_codes_.end()) return ids;
+  int64_t highest = INT64_MAX;
+  for (const Shard& shard : shards_) {
+    for (int64_t at = 0; at < shard.capacity; ++at) {
+      const Entry& entry = shard.entries()[at];
+      if (entry.table != code->second || entry.id <= after || entry.id > highest) continue;
+      ids.push_back(entry.id);
+      if (ids.size() < 2 * count) continue;
+      std::ranges::nth_element(ids, ids.begin() + static_cast<ptrdiff_t>(count) - 1);
+      ids.resize(count);
+      highest = ids.back();
+    }
+  }
+  std::ranges::sort(ids);
+  ids.resize(std::min(ids.size(), count));
+  return ids;
 }
 
 void RowIndex::PutNew(std::span<const RowKey> keys, std::span<Location> locations) {

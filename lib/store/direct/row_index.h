@@ -1,7 +1,7 @@
 // Maps keys to locations in at most 24 bytes a row, also while it grows. Not thread-safe.
 //
 // A general hash map doubles, and then holds two copies of itself. This one has 16-byte entries in
-// 64 tables, each of which grows by a fifth when it is 85% full. Rows are never removed.
+// 64 tables, each of which grows by a fifth when it is 85% full. They never shrink.
 
 #pragma once
 
@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "lib/core/huge_pages.h"
 #include "lib/store/direct/location.h"
@@ -27,10 +28,16 @@ class RowIndex {
 
   // Sets found[i] to the location of keys[i], or to Location().
   void Find(std::span<const RowKey> keys, std::span<Location> found) const;
-  // Gives keys[i] the location first + i, and sets before[i] to the one that it had.
-  void Replace(std::span<const RowKey> keys, Location first, std::span<Location> before);
+  // Gives keys[i] locations[i], and sets that to the one that it had.
+  void Exchange(std::span<const RowKey> keys, std::span<Location> locations);
+  // Sets before[i] to the location that keys[i] had.
+  void Erase(std::span<const RowKey> keys, std::span<Location> before);
   // Gives keys[i] locations[i] if it has none. Otherwise sets locations[i] to Location().
   void PutNew(std::span<const RowKey> keys, std::span<Location> locations);
+
+  bool HasHad(int64_t table) const { return table_codes_.contains(table); }
+  // The table's lowest `count` ids above `after`, in order. It looks at every entry.
+  std::vector<int64_t> NextIds(int64_t table, int64_t after, size_t count) const;
 
   int64_t size() const { return size_; }
   // The most memory that it has held at any moment.
@@ -56,6 +63,7 @@ class RowIndex {
     int64_t Home(uint64_t hash) const;
     // The key's entry, or the empty one where it belongs. REQUIRES: capacity > 0.
     Entry& Seek(const Probe& probe) const;
+    void Remove(Entry& entry);
 
     std::unique_ptr<HugeBuffer> memory;
     int64_t capacity = 0;

@@ -31,18 +31,49 @@ void RowMap::Publish(std::span<const RowKey> keys, Location first, Change change
 }
 
 void RowMap::Record(std::span<const RowKey> keys, Location first, Change change) {
-  std::vector<Location> before(keys.size());
-  index_.Replace(keys, first, before);
   Segment& segment = *segments_[first.slot()];
-  segment.blocks = first.block() + 1;
-  segment.rows += std::ssize(keys);
-  segment.live += std::ssize(keys);
-  for (const Location location : before) {
-    if (location.exists()) --segments_[location.slot()]->live;
+  std::vector<RowKey> live;
+  std::vector<Location> locations;
+  live.reserve(keys.size());
+  locations.reserve(keys.size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (segment.IsDead(segment.rows++)) continue;
+    live.push_back(keys[i]);
+    locations.push_back(first + i);
   }
-  if (change == Change::kSameValues) return;
+  segment.blocks = first.block() + 1;
+  segment.live += std::ssize(live);
+  segment.dead.resize(std::max<size_t>(segment.dead.size(), (segment.rows + 63) / 64));
+  index_.AddTables(live);
+  index_.Exchange(live, locations);
+  MarkDead(locations);
+  if (change == Change::kNewValues) KeepForSnapshots(live, locations);
+}
+
+bool RowMap::Erase(std::span<const RowKey> keys) {
+  std::vector<Location> before(keys.size());
+  const std::scoped_lock lock(mutex_);
+  failure_.Guard([&] {
+    index_.Erase(keys, before);
+    MarkDead(before);
+    KeepForSnapshots(keys, before);
+  });
+  return std::ranges::any_of(before, &Location::exists);
+}
+
+void RowMap::MarkDead(std::span<const Location> locations) {
+  for (const Location location : locations) {
+    if (!location.exists()) continue;
+    Segment& segment = *segments_[location.slot()];
+    const int64_t row = location.block() * rows_per_block_ + location.row();
+    segment.dead[row / 64] |= uint64_t{1} << (row % 64);
+    --segment.live;
+  }
+}
+
+void RowMap::KeepForSnapshots(std::span<const RowKey> keys, std::span<const Location> before) {
   for (Snapshot* snapshot : snapshots_) {
-    std::vector<Location> kept = before;
+    std::vector<Location> kept(before.begin(), before.end());
     std::ranges::replace(kept, Location(), kNotYetWritten);
     snapshot->overwritten_.AddTables(keys);
     snapshot->overwritten_.PutNew(keys, kept);

@@ -42,10 +42,15 @@ class RowMap {
     kSameValues,  // the rows have only moved, so snapshots can follow them
   };
 
-  // As RowIndex::AddTables.
+  explicit RowMap(int64_t rows_per_block) : rows_per_block_(rows_per_block) {}
+
+  // As RowIndex::AddTables. Publish then has nothing to refuse.
   void AddTables(std::span<const RowKey> keys);
-  // Records that the rows of `keys` are now in one block, from `first` on.
+  // Records that the rows of `keys` are now in one block, from `first` on. It passes over those
+  // that their segment already knows to be dead.
   void Publish(std::span<const RowKey> keys, Location first, Change change);
+  // Returns whether any of them had a row.
+  bool Erase(std::span<const RowKey> keys);
 
   // Sets found[i] to the location of keys[i], and adds their segments to `pins`.
   void Find(std::span<const RowKey> keys, const Snapshot* snapshot, std::span<Location> found,
@@ -64,8 +69,11 @@ class RowMap {
 
  private:
   void Record(std::span<const RowKey> keys, Location first, Change change);
+  void MarkDead(std::span<const Location> locations);
+  void KeepForSnapshots(std::span<const RowKey> keys, std::span<const Location> before);
   void Pin(std::span<const Location> locations, Pins& pins) const;
 
+  const int64_t rows_per_block_;
   mutable std::mutex mutex_;
   RowIndex index_;
   SegmentSet segments_;

@@ -16,6 +16,10 @@ namespace fs = std::filesystem;
 
 // Each is an open file, and each commit may add a small one.
 constexpr int64_t kMostSegments = 256;
+// Segments grow with the log, so that it needs few files and is still reclaimed in small steps.
+constexpr int64_t kSegmentsOfLiveRows = 32;
+// However many logs share the files, each may have this many.
+constexpr int64_t kSegmentsOfAnyLog = 12;
 
 bool IsClosed(const SegmentRef& segment) {
   return segment && segment->state == Segment::State::kClosed;
@@ -41,10 +45,15 @@ fs::path SegmentPath(const fs::path& folder, int64_t number) {
 std::vector<int64_t> SegmentNumbers(const fs::path& folder) {
   std::vector<int64_t> numbers;
   for (const fs::path& name : WithIoErrors([&] { return OwnFiles(folder); })) {
-    if (name.extension() == ".rows") numbers.push_back(std::stoll(name.stem()));
+    if (name.extension() == ".rows" && !name.has_parent_path())
+      numbers.push_back(std::stoll(name.stem()));
   }
   std::ranges::sort(numbers);
   return numbers;
+}
+
+int64_t SegmentSet::SegmentsOfLiveRows() const {
+  return std::max(kSegmentsOfLiveRows / logs_, kSegmentsOfAnyLog / 3);
 }
 
 void SegmentSet::Add(const SegmentRef& segment) {
@@ -82,7 +91,8 @@ SegmentRef SegmentSet::Victim(int64_t most_dead_rows) const {
   }
   if (count == 0) return nullptr;
   if (deadest->live == 0 || DeadRows() > most_dead_rows) return slots_[deadest->slot];
-  return count > kMostSegments ? slots_[smallest->slot] : nullptr;
+  return count > std::max(kMostSegments / logs_, kSegmentsOfAnyLog) ? slots_[smallest->slot]
+                                                                    : nullptr;
 }
 
 bool SegmentSet::HasUnused() const { return std::ranges::any_of(slots_, IsUnused); }

@@ -23,7 +23,8 @@ struct Segment {
   const int64_t number;  // rises with time
   // Whether a commit may have a link to the file. Some file systems, such as sshfs, count no links.
   std::atomic<bool> in_commit = false;
-  // The rest is guarded as the set is, and only `live` and `state` change once it is closed.
+  // The rest is guarded as the set is, and only `live`, `dead` and `state` change once it is
+  // closed.
   int64_t slot = 0;
   State state = State::kOpen;
   // The place of its first block in the order of writing. None if it is older than this process.
@@ -31,6 +32,12 @@ struct Segment {
   int64_t blocks = 0;
   int64_t rows = 0;
   int64_t live = 0;  // rows that the index points to
+  // A bit for each row, set for those that it does not.
+  std::vector<uint64_t> dead;
+
+  bool IsDead(int64_t row) const {
+    return row / 64 < std::ssize(dead) && (dead[row / 64] >> (row % 64) & 1) != 0;
+  }
 };
 
 using SegmentRef = std::shared_ptr<Segment>;
@@ -42,6 +49,11 @@ std::vector<int64_t> SegmentNumbers(const std::filesystem::path& folder);
 // Not thread-safe.
 class SegmentSet {
  public:
+  // For one of several logs, which share the limit on open files.
+  void ShareFilesAmong(int64_t logs) { logs_ = logs; }
+  // How many segments should hold the live rows.
+  int64_t SegmentsOfLiveRows() const;
+
   // Gives it a slot.
   void Add(const SegmentRef& segment);
   const SegmentRef& operator[](int64_t slot) const { return slots_[slot]; }
@@ -60,6 +72,7 @@ class SegmentSet {
 
  private:
   std::vector<SegmentRef> slots_{nullptr};  // slot 0 stands for no segment
+  int64_t logs_ = 1;
 };
 
 }  // namespace recperf::internal

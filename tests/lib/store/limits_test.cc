@@ -53,13 +53,13 @@ class FewFilesTest : public StoreLimitsTest {
     const Batch first = AllSetTo(all, 1);
     Values live(first.begin(), first.end());
     {
-      const auto store = internal::NewRocksDbStore(options, {1024, 0}, file_bytes);
+      const auto store = internal::NewRocksDbStore(options, {1024, 0}, {}, file_bytes);
       Put(*store, first);
       store->Compact();
       Put(*store, RandomBatch(all, all.size(), random, live));
       store->Commit("");
     }
-    EXPECT_EQ(Get(*internal::NewRocksDbStore(options, {1024, 0}, file_bytes), all), live);
+    EXPECT_EQ(Get(*internal::NewRocksDbStore(options, {1024, 0}, {}, file_bytes), all), live);
     return FileSizes().size();
   }
 

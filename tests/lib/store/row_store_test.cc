@@ -9,6 +9,8 @@
 #include <fstream>
 #include <future>
 #include <random>
+#include <ranges>
+#include <thread>
 
 #include "lib/core/error.h"
 #include "tests/lib/store/store_util.h"
@@ -26,9 +28,10 @@ constexpr RowFormat kFormat{512, 16};
 class RowStoreTest : public testing::TestWithParam<Variant> {
  protected:
   std::unique_ptr<RowStore> Open(RowFormat format = kFormat) const {
-    return OpenStore(options, format);
+    return OpenStore(options, format, sizes);
   }
 
+  RowSizes sizes;
   TempFolder folder;
   StoreOptions options = GetParam().Options(folder.path() / "store");
   std::mt19937_64 random{GetParam().name.size()};
@@ -65,10 +68,14 @@ TEST_P(RowStoreTest, FollowsAMapThroughSnapshotsCommitsCompactionAndReopening) {
   const std::vector<RowKey> all = SomeKeys(2000);
   Values live;
   Values committed;
+  sizes = {{1, 68}};
   auto store = Open();
   std::vector<std::pair<std::unique_ptr<RowStore::Snapshot>, Values>> snapshots;
   for (int round = 1; round <= 24; ++round) {
     Put(*store, RandomBatch(all, random() % 2500, random, live));
+    std::vector<RowKey> erased(round < 6 ? 0 : random() % 1500);
+    for (RowKey& key : erased) live.erase(key = all[random() % all.size()]);
+    store->Erase(erased);
     if (round % 5 == 0) store->Compact();
     if (round % 4 == 0) {
       store->Commit(std::to_string(round));
@@ -86,6 +93,7 @@ TEST_P(RowStoreTest, FollowsAMapThroughSnapshotsCommitsCompactionAndReopening) {
     }
     if (round % 3 == 1) snapshots.emplace_back(store->TakeSnapshot(), live);
     ASSERT_EQ(Get(*store, all), live) << "round " << round;
+    ASSERT_TRUE(std::ranges::equal(ListedKeys(*store, 3), std::views::keys(live))) << round;
   }
 }
 
@@ -213,9 +221,91 @@ TEST_P(StoreFolderTest, DeletesOnlyItsOwnFiles) {
 
 TEST_P(StoreFolderTest, NamesANewerManifestAndKeepsTheCommit) {
   Open()->Commit("kept");
-  std::ofstream(options.directory / "recperf-store") << "recperf-store 3\n";
-  EXPECT_THAT([&] { Open(); }, ThrowsMessage<InputError>(HasSubstr("format version 3")));
+  std::ofstream(options.directory / "recperf-store") << "recperf-store 4\n";
+  EXPECT_THAT([&] { Open(); }, ThrowsMessage<InputError>(HasSubstr("format version 4")));
   EXPECT_TRUE(fs::exists(options.directory / "commit-1/metadata"));
+}
+
+TEST_P(StoreFolderTest, ATableKeepsTheSizeOfItsRows) {
+  sizes = {{0, 16}};
+  auto store = Open();
+  Put(*store, {{{0, 1}, 1}, {{1, 1}, 2}});
+  store->Commit("");
+  store.reset();
+  sizes = {{0, 24}, {1, 24}, {2, 4000}};
+  store = Open();
+  EXPECT_EQ((std::array{store->row_bytes(0), store->row_bytes(1), store->row_bytes(2)}),
+            (std::array<int64_t, 3>{16, kFormat.bytes(), 4000}));
+  Put(*store, {{{2, 1}, 3}});
+  store->Commit("");
+  store.reset();
+  sizes = {};
+  EXPECT_EQ(Get(*Open(), {{0, 1}, {1, 1}, {2, 1}}),
+            (Values{{{0, 1}, 1}, {{1, 1}, 2}, {{2, 1}, 3}}));
+}
+
+TEST_P(StoreFolderTest, ListsMoreIdsThanItTakesAtOnce) {
+  const auto store = Open({8, 0});
+  std::vector<RowKey> all(140'000);
+  for (int64_t i = 0; i < std::ssize(all); ++i) all[i] = {0, INT64_MAX - i * 7919};
+  Put(*store, AllSetTo(all, 1));
+  std::ranges::reverse(all);
+  EXPECT_TRUE(ListedKeys(*store, 1) == all);
+}
+
+TEST_P(StoreFolderTest, AReaderKeepsItsCommitWhileTheWriterGoesOn) {
+  const std::vector<RowKey> all = SomeKeys(600);
+  StoreOptions reading = options;
+  reading.read_only = true;
+  const auto refuses = ThrowsMessage<InputError>(HasSubstr("read_only"));
+  EXPECT_THAT([&] { OpenStore(reading, kFormat); }, refuses);
+  EXPECT_FALSE(fs::exists(options.directory));
+
+  sizes = {{1, 68}};
+  auto writer = Open();
+  Values first;
+  Put(*writer, RandomBatch(all, 500, random, first));
+  writer->Commit("first");
+  Put(*writer, AllSetTo(all, 7));
+  auto reader = OpenStore(reading, kFormat);
+  for (int commit = 0; commit < 3; ++commit) {
+    writer->Compact();
+    writer->Commit("later");
+    writer.reset();
+    writer = Open();
+  }
+  EXPECT_EQ(Get(*reader, all, reader->TakeSnapshot().get()), first);
+  EXPECT_EQ(ListedKeys(*reader, 3).size(), first.size());
+  EXPECT_EQ(reader->metadata(), "first");
+  EXPECT_EQ(OpenStore(reading, kFormat)->metadata(), "later");
+  EXPECT_THAT([&] { Put(*reader, {{{0, 1}, 1}}); }, refuses);
+  EXPECT_THAT([&] { reader->Erase(all); }, refuses);
+  EXPECT_THAT([&] { reader->Commit(""); }, refuses);
+  EXPECT_EQ(Get(*reader, all), first);
+  reader.reset();
+  writer->Commit("");
+  EXPECT_FALSE(fs::exists(options.directory / "commit-1"));
+}
+
+TEST_P(StoreFolderTest, ReadersOpenAWholeCommitHoweverOftenTheWriterCommits) {
+  const std::vector<RowKey> all = SomeKeys(30);
+  StoreOptions reading = options;
+  reading.read_only = true;
+  const auto writer = Open();
+  const auto commit = [&](int64_t number) {
+    Put(*writer, AllSetTo(all, number));
+    writer->Commit(std::to_string(number));
+  };
+  commit(0);
+  const std::jthread committing([&](const std::stop_token& stop) {
+    for (int64_t number = 1; !stop.stop_requested(); ++number) commit(number);
+  });
+  for (int64_t opened = 0, number = 0; opened < 20 || number < 5; ++opened) {
+    const auto reader = OpenStore(reading, kFormat);
+    number = std::stoll(reader->metadata());
+    const Batch expected = AllSetTo(all, number);
+    ASSERT_EQ(Get(*reader, all), Values(expected.begin(), expected.end()));
+  }
 }
 
 // Each fixture was written once: keys SomeKeys(12) set to 1, a commit, then the first 4 set to 2.

@@ -21,39 +21,48 @@ void Fill(std::span<std::byte> row, uint64_t value) {
 }  // namespace
 
 void Put(RowStore& store, const Batch& batch) {
-  const size_t width = store.format().bytes();
-  std::vector<std::byte> bytes(batch.size() * width);
+  std::vector<std::vector<std::byte>> bytes;
   std::vector<RowKey> keys;
   std::vector<const std::byte*> rows;
   for (const auto& [key, value] : batch) {
-    const std::span<std::byte> row(&bytes[keys.size() * width], width);
-    Fill(row, value);
-    rows.push_back(row.data());
+    Fill(bytes.emplace_back(store.row_bytes(key.table)), value);
+    rows.push_back(bytes.back().data());
     keys.push_back(key);
   }
   store.Write(keys, rows);
 }
 
 Values Get(RowStore& store, const std::vector<RowKey>& keys, const RowStore::Snapshot* snapshot) {
-  const size_t width = store.format().bytes();
-  std::vector<std::byte> bytes(keys.size() * width, kUntouched);
+  std::vector<std::vector<std::byte>> bytes(keys.size());
   std::vector<std::byte*> rows(keys.size());
-  for (size_t i = 0; i < keys.size(); ++i) rows[i] = &bytes[i * width];
+  for (size_t i = 0; i < keys.size(); ++i) {
+    bytes[i].assign(store.row_bytes(keys[i].table), kUntouched);
+    rows[i] = bytes[i].data();
+  }
   const std::vector<size_t> absent = store.Read(keys, rows, snapshot);
   Values found;
-  std::vector<std::byte> expected(width);
+  std::vector<std::byte> expected;
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (std::ranges::binary_search(absent, i)) {
-      std::ranges::fill(expected, kUntouched);
-    } else {
+    expected.assign(bytes[i].size(), kUntouched);
+    if (!std::ranges::binary_search(absent, i)) {
       std::memcpy(&found[keys[i]], rows[i], sizeof(int64_t));
       Fill(expected, found[keys[i]]);
     }
-    if (std::memcmp(rows[i], expected.data(), width) != 0) {
+    if (std::memcmp(rows[i], expected.data(), expected.size()) != 0) {
       throw std::logic_error(StrFormat("table {}, id {} is garbled", keys[i].table, keys[i].id));
     }
   }
   return found;
+}
+
+std::vector<RowKey> ListedKeys(RowStore& store, int64_t tables) {
+  std::vector<RowKey> keys;
+  for (int64_t table = 0; table < tables; ++table) {
+    store.ListIds(table, [&](std::span<const int64_t> ids) {
+      for (const int64_t id : ids) keys.push_back({table, id});
+    });
+  }
+  return keys;
 }
 
 std::vector<RowKey> SomeKeys(int64_t count) {

@@ -24,6 +24,9 @@ void Put(RowStore& store, const Batch& batch);
 Values Get(RowStore& store, const std::vector<RowKey>& keys,
            const RowStore::Snapshot* snapshot = nullptr);
 
+// Of the first so many tables, in order.
+std::vector<RowKey> ListedKeys(RowStore& store, int64_t tables);
+
 // Scattered over three tables.
 std::vector<RowKey> SomeKeys(int64_t count);
 // Random values for random `keys`, some repeated. They are entered in `model` too.
