@@ -18,6 +18,7 @@ LIBRARY_HEADERS = {
     "lib/tbe/dense_tbe.h": ("//lib/tbe", "the TBE in memory"),
     "lib/tbe/keyed_tbe.h": ("//lib/tbe:keyed_tbe", "lookup by feature name"),
     "lib/tbe/names.h": ("//lib/tbe:config", "the names of the settings' choices"),
+    "lib/tbe/quantized_tbe.h": ("//lib/tbe", "[quantised tables](serving.md)"),
     "lib/tbe/ssd_tbe.h": ("//lib/tbe", "the TBE on SSD"),
     "lib/tbe/tbe.h": ("//lib/tbe", "what [the two TBEs](tbe.md) share"),
     "lib/wrappers/backend_tensor.h": ("//lib/wrappers", "views of tables on SSD"),

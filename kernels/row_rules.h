@@ -112,8 +112,8 @@ RECPERF_HOST_DEVICE inline float AdaptiveRate(const Optimizer& optimizer, float 
   return divisor == 0 ? 0 : optimizer.learning_rate / divisor;
 }
 
-// For all but Adam, whose rate differs by column. `mean_square` is that of gradient + l2 * w, and
-// `state` the row's one scalar, which this updates.
+// For all but Adam and Adagrad, whose rates differ by column. `mean_square` is that of gradient +
+// l2 * w, and `state` the row's one scalar, which this updates.
 RECPERF_HOST_DEVICE inline RowStep StepOfRow(const Optimizer& optimizer, float mean_square,
                                              float& state) {
   if (optimizer.kind == OptimizerKind::kRowwiseAdagrad) {

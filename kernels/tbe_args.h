@@ -36,21 +36,22 @@ struct Bags {
   const int64_t* ids;           // they only key stochastic rounding
   const float* sample_weights;  // may be null
   int64_t num_ids;
-  int64_t out_stride;
 };
 
-// The features of a batch own consecutive ranges of its bags.
+// The features of a batch own rising ranges of its bags. If batch sizes vary, each rank's part of a
+// feature counts as one.
 struct Feature {
   RowArray table;
   int64_t table_index;
   int64_t first_bag;
   int64_t end_bag;
   int64_t out_offset;
+  int64_t out_stride;
   bool mean;
 
   // The float at which a bag starts in the output, and in its gradient.
-  RECPERF_HOST_DEVICE int64_t OutputOf(const Bags& bags, int64_t bag) const {
-    return out_offset + (bag - first_bag) * bags.out_stride;
+  RECPERF_HOST_DEVICE int64_t OutputOf(int64_t bag) const {
+    return out_offset + (bag - first_bag) * out_stride;
   }
 };
 
@@ -63,7 +64,7 @@ struct Optimizer {
   float beta2;
   float unbias2;       // 1 / (1 - beta2^t)
   float keep;          // 1 - learning_rate * decoupled weight decay
-  float l2;            // Adagrad's L2 weight decay
+  float l2;            // the Adagrads' L2 weight decay
   float max_norm;      // 0 for none
   float max_gradient;  // infinite for none
   bool stochastic_rounding;

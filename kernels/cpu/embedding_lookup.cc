@@ -31,7 +31,7 @@ void Pool(const Bags bags, const Feature feature, float* output, int64_t begin, 
   for (int64_t bag = begin; bag < end; ++bag) {
     const int64_t first = bags.offsets[bag];
     const int64_t stop = bags.offsets[bag + 1];
-    float* out = output + feature.OutputOf(bags, bag);
+    float* out = output + feature.OutputOf(bag);
     const bool divide = feature.mean && stop > first;
     const Vector length = hn::Set(d, static_cast<float>(stop - first));
     ForEachStrip(dim, [&]<int kVectors, bool kPartial>(Strip<kVectors, kPartial>, int64_t column,
@@ -76,10 +76,10 @@ float Dot(const T* row, const float* gradient, int64_t dim) {
 }  // namespace
 
 void LookupRange(const Bags& bags, const Feature& feature, float* out, int64_t begin, int64_t end) {
-  const bool zen = __builtin_cpu_is("amd");  // where a prefetch into L1 is the faster
   const bool weighted = bags.sample_weights != nullptr;
   WithElement(feature.table.weights.precision, [&]<class T>(T) HWY_ATTR {
-    const auto pool = zen ? (weighted ? Pool<T, Into::kL1, true> : Pool<T, Into::kL1, false>)
+    const auto pool = PrefetchesIntoL1()
+                          ? (weighted ? Pool<T, Into::kL1, true> : Pool<T, Into::kL1, false>)
                           : (weighted ? Pool<T, Into::kL2, true> : Pool<T, Into::kL2, false>);
     pool(bags, feature, out, begin, end);
   });
@@ -91,7 +91,7 @@ void WeightGradientRange(const Bags& bags, const Feature& feature, const float* 
   const int64_t dim = feature.table.dim;
   float gradient[kMaxDim];
   for (int64_t bag = begin; bag < end; ++bag) {
-    const float* given = grad_output + feature.OutputOf(bags, bag);
+    const float* given = grad_output + feature.OutputOf(bag);
     for (int64_t c = 0; c < dim; ++c) gradient[c] = Clip(given[c], max_gradient);
     const int64_t first = bags.offsets[bag];
     const int64_t stop = bags.offsets[bag + 1];

@@ -49,6 +49,9 @@ HWY_INLINE int64_t PrefetchDistance(int64_t row_bytes) {
 // The values are the localities of __builtin_prefetch.
 enum class Into { kL2 = 2, kL1 = 3 };
 
+// On Zen, a lookup is faster with prefetches into L1.
+HWY_INLINE bool PrefetchesIntoL1() { return __builtin_cpu_is("amd"); }
+
 // L2 can have more misses outstanding than L1.
 template <Into kCache = Into::kL2>
 HWY_INLINE void PrefetchBytes(const void* start, int64_t bytes) {
@@ -65,14 +68,14 @@ template <int kVectors, bool kPartial = false>
 struct Strip {};
 
 // Calls work(strip, first column, lanes per vector) for strips that cover a row.
-template <class Work>
+template <int kWidest = 8, class Work>
 HWY_INLINE void ForEachStrip(int64_t dim, const Work& work) {
   int64_t column = 0;
   const auto take = [&]<int kVectors>(Strip<kVectors> strip) HWY_ATTR {
     for (; dim - column >= kVectors * kLanes; column += kVectors * kLanes)
       work(strip, column, kLanes);
   };
-  take(Strip<8>());
+  if constexpr (kWidest == 8) take(Strip<8>());
   take(Strip<4>());
   take(Strip<2>());
   take(Strip<1>());

@@ -58,6 +58,14 @@ HWY_INLINE Vector Average(Vector average, Vector value, float beta) {
   return hn::MulAdd(hn::Set(d, beta), average, hn::Mul(hn::Set(d, 1 - beta), value));
 }
 
+// AdaptiveRate, in every lane.
+HWY_INLINE Vector AdaptiveRates(const Optimizer& optimizer, Vector squares) {
+  const Floats d;
+  const Vector divisor = hn::Add(hn::Sqrt(squares), hn::Set(d, optimizer.eps));
+  return hn::IfThenZeroElse(hn::Eq(divisor, hn::Zero(d)),
+                            hn::Div(hn::Set(d, optimizer.learning_rate), divisor));
+}
+
 // One field of one row at a time, as floats. A float32 field is worked on in place.
 class FloatRow {
  public:
@@ -159,6 +167,8 @@ class RowUpdater {
       Adam(w, gradient, mean_square, momentum1_.Open(row), momentum2_.Open(row));
       momentum1_.Close(row, key);
       momentum2_.Close(row, key);
+    } else if (optimizer_.kind == kAdagrad) {
+      Adagrad(w, gradient, momentum1_.Open(row));
     } else {
       float none = 0;
       float& state = optimizer_.kind == kSgd ? none : *momentum1_.Open(row);
@@ -180,6 +190,19 @@ class RowUpdater {
     });
   }
 
+  void Adagrad(float* w, const float* gradient, float* sums) const {
+    const Floats d;
+    const Optimizer o = optimizer_;
+    ForEachVector(dim_, [&](auto columns) HWY_ATTR {
+      const Vector weights = columns.Load(w);
+      const Vector g = hn::MulAdd(hn::Set(d, o.l2), weights, columns.Load(gradient));
+      const Vector sum = hn::MulAdd(g, g, columns.Load(sums));
+      columns.Store(sum, sums);
+      columns.Store(hn::NegMulAdd(AdaptiveRates(o, sum), g, hn::Mul(hn::Set(d, o.keep), weights)),
+                    w);
+    });
+  }
+
   void Adam(float* w, const float* gradient, float mean_square, float* m, float* v) const {
     const Floats d;
     const Optimizer o = optimizer_;
@@ -191,11 +214,7 @@ class RowUpdater {
       const Vector g = columns.Load(gradient);
       const Vector square = Average(columns.Load(v), hn::Mul(g, g), o.beta2);
       columns.Store(square, v);
-      // AdaptiveRate, in every lane.
-      const Vector divisor =
-          hn::Add(hn::Sqrt(hn::Mul(square, hn::Set(d, o.unbias2))), hn::Set(d, o.eps));
-      const Vector rate = hn::IfThenZeroElse(hn::Eq(divisor, hn::Zero(d)),
-                                             hn::Div(hn::Set(d, o.learning_rate), divisor));
+      const Vector rate = AdaptiveRates(o, hn::Mul(square, hn::Set(d, o.unbias2)));
       columns.Store(
           hn::NegMulAdd(rate, columns.Load(m), hn::Mul(hn::Set(d, o.keep), columns.Load(w))), w);
     });

@@ -98,7 +98,7 @@ TableUses GroupByRow(const Bags& bags, Features features, const float* grad_outp
   float* kept = table.gradients.get();
   for (const Feature* feature : features) {
     for (int64_t bag = feature->first_bag; bag < feature->end_bag; ++bag, kept += dim) {
-      const float* given = grad_output + feature->OutputOf(bags, bag);
+      const float* given = grad_output + feature->OutputOf(bag);
       if (std::isinf(max_gradient)) {
         std::copy_n(given, dim, kept);
       } else {

@@ -64,7 +64,7 @@ static __global__ void __launch_bounds__(kEmbeddingThreads)
   const int64_t bag = WarpNumber();
   if (bag >= batch.bags.num_bags) return;
   const Feature& feature = FeatureOf(batch, bag);
-  float* out = output + feature.OutputOf(batch.bags, bag);
+  float* out = output + feature.OutputOf(bag);
   switch (feature.table.weights.precision) {
     case Precision::kFloat32:
       return PoolBag<float>(batch.bags, feature, bag, out);
@@ -86,7 +86,7 @@ static __global__ void __launch_bounds__(kEmbeddingThreads)
   if (const int64_t row = bags.rows[position]; row >= 0) {
     const int64_t bag = BagOf(bags, position);
     const Feature& feature = FeatureOf(batch, bag);
-    const float* gradient = grad_output + feature.OutputOf(bags, bag);
+    const float* gradient = grad_output + feature.OutputOf(bag);
     for (int c = Lane(); c < feature.table.dim; c += kWarp)
       sum = fmaf(Clip(gradient[c], max_gradient), LoadElement(feature.table.weights, row, c), sum);
     sum = WarpSum(sum);

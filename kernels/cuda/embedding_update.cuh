@@ -51,8 +51,7 @@ static __global__ void __launch_bounds__(kEmbeddingThreads)
   const int64_t bag = BagOf(bags, position);
   const Feature& feature = FeatureOf(batch, bag);
   arrays.keys[position] = (feature.table_index << batch.row_bits) | bags.rows[position];
-  arrays.uses[position] = {feature.OutputOf(bags, bag),
-                           static_cast<int32_t>(&feature - batch.features),
+  arrays.uses[position] = {feature.OutputOf(bag), static_cast<int32_t>(&feature - batch.features),
                            ScaleOfUse(bags, feature.mean, bag, position)};
 }
 
@@ -147,6 +146,12 @@ class RowUpdate {
   // The new weight. With `store`, the column's states are written too.
   __device__ __forceinline__ float Updated(RowStep step, int column, float g, bool store) const {
     const RowArray& table = feature_.table;
+    if (optimizer_.kind == OptimizerKind::kAdagrad) {
+      g = fmaf(optimizer_.l2, LoadElement(table.weights, row_, column), g);
+      const float sum = fmaf(g, g, LoadElement(table.momentum1, row_, column));
+      if (store) Store(table.momentum1, column, kMomentum1Noise, sum);
+      step.rate = AdaptiveRate(optimizer_, sum);
+    }
     if (optimizer_.kind == OptimizerKind::kAdam) {
       const float v =
           MovingAverage(LoadElement(table.momentum2, row_, column), g * g, optimizer_.beta2);
@@ -194,8 +199,9 @@ class RowUpdate {
   float first_band_[kPerLane];
 };
 
-// A warp for each sorted use. Only those of a row's first use do anything.
-static __global__ void __launch_bounds__(kEmbeddingThreads)
+// A warp for each sorted use. Only those of a row's first use do anything. Left to itself, ptxas
+// would spill registers in order to fit more than 4 blocks on a multiprocessor.
+static __global__ void __launch_bounds__(kEmbeddingThreads, 4)
     FusedUpdate(const __grid_constant__ Batch batch, const __grid_constant__ UpdateArrays arrays,
                 const float* grad_output, const __grid_constant__ Optimizer optimizer) {
   const int64_t use = WarpNumber();

@@ -45,7 +45,8 @@ Moves TakeDirtyRows(SlotTable& table) {
 
 class CacheDirectory::Impl {
  public:
-  explicit Impl(const CacheOptions& options) : options_(options) {
+  Impl(const CacheOptions& options, std::vector<int64_t> slot_bytes)
+      : options_(options), slot_bytes_(std::move(slot_bytes)) {
     if (options.policy == CachePolicy::kFrequency) history_.emplace(options.rows);
   }
 
@@ -56,7 +57,7 @@ class CacheDirectory::Impl {
     misses_.clear();
     PinHits(runs, admission);
     for (const int32_t slot : admission.pinned) cache[slot].in_batch = false;
-    ClaimMisses();
+    ClaimMisses(admission);
     Evict(admission);
 
     const size_t first_miss = admission.pinned.size();
@@ -66,6 +67,28 @@ class CacheDirectory::Impl {
     }
     Age(std::ssize(admission.pinned));
     return admission;
+  }
+
+  Traffic Forget(std::span<const RowKey> keys) {
+    Traffic traffic;
+    ForEachAhead(
+        keys.size(), [&](size_t i) { cache.index.Prefetch(HashOf(keys[i])); },
+        [&](size_t i) {
+          const auto hash = static_cast<uint32_t>(HashOf(keys[i]));
+          if (const int32_t slot = tier.Find(keys[i], hash); slot != SlotTable::kNone) {
+            tier.Dequeue(traffic.tier_freed.emplace_back(slot));
+            tier.Remove(slot);
+          }
+          const int32_t slot = cache.Find(keys[i], hash);
+          if (slot == SlotTable::kNone) return;
+          if (cache[slot].pins > 0) {
+            cache[slot].dirty = cache[slot].trained = false;
+            return Add(traffic.refills, keys[i], slot);
+          }
+          cache.Dequeue(traffic.freed.emplace_back(slot));
+          bytes_ -= BytesOf(cache.Remove(slot));
+        });
+    return traffic;
   }
 
   SlotTable cache;
@@ -82,6 +105,8 @@ class CacheDirectory::Impl {
     Row row;
     int32_t tier_slot = SlotTable::kNone;
   };
+
+  int64_t BytesOf(const Row& row) const { return slot_bytes_.empty() ? 0 : slot_bytes_[row.table]; }
 
   void PinHits(std::span<const IdRun> runs, Admission& admission) {
     size_t num_ids = 0;
@@ -136,15 +161,16 @@ class CacheDirectory::Impl {
     if (history_) history_->Prefetch(HashOf(row.key()));
   }
 
-  void ClaimMisses() {
+  void ClaimMisses(Admission& admission) {
     ForEachAhead(
         misses_.size(), [&](size_t i) { Prefetch(tier, misses_[i].row); },
         [&](size_t i) {
           auto& [row, tier_slot] = misses_[i];
           const RowKey key = row.key();
-          tier_slot = tier.index.Find(row.hash, [&](int32_t at) { return tier[at].key() == key; });
+          bytes_ += BytesOf(row);
+          tier_slot = tier.Find(key, row.hash);
           if (tier_slot != SlotTable::kNone) {
-            tier.Dequeue(tier_slot);
+            tier.Dequeue(admission.tier_freed.emplace_back(tier_slot));
             row = tier.Remove(tier_slot);
           }
           if (history_) row.uses = history_->Take(HashOf(key));
@@ -174,11 +200,13 @@ class CacheDirectory::Impl {
   }
 
   void Evict(Admission& admission) {
-    std::vector<int32_t> victims;
-    for (int64_t excess = cache.index.size() - options_.rows; excess > 0; --excess) {
+    std::vector<int32_t>& victims = admission.freed;
+    for (int64_t rows = cache.index.size(); rows > options_.rows || bytes_ > options_.bytes;
+         --rows) {
       const int32_t slot = cache.NextVictim();
       if (slot == SlotTable::kNone) break;
       cache.Dequeue(victims.emplace_back(slot));
+      bytes_ -= BytesOf(cache[slot]);
     }
     admission.write_backs.keys.reserve(victims.size());
     admission.write_backs.slots.reserve(victims.size());
@@ -199,7 +227,7 @@ class CacheDirectory::Impl {
   int32_t Demote(Row row, Admission& admission) {
     if (tier.index.size() == options_.host_tier_rows) {
       const int32_t oldest = tier.NextVictim();
-      tier.Dequeue(oldest);
+      tier.Dequeue(admission.tier_freed.emplace_back(oldest));
       const Row victim = tier.Remove(oldest);
       if (MustBeSaved(victim)) Add(admission.tier_write_backs, victim.key(), oldest);
     }
@@ -219,14 +247,16 @@ class CacheDirectory::Impl {
   }
 
   const CacheOptions options_;
+  const std::vector<int64_t> slot_bytes_;
+  int64_t bytes_ = 0;                  // of the rows in `cache`
   std::optional<UseHistory> history_;  // without it all counts stay 0, which gives LRU
   std::vector<Miss> misses_;           // of the batch that is being admitted
   int64_t used_since_halving_ = 0;
   bool training_ = true;
 };
 
-CacheDirectory::CacheDirectory(const CacheOptions& options)
-    : impl_(std::make_unique<Impl>(options)) {}
+CacheDirectory::CacheDirectory(const CacheOptions& options, std::vector<int64_t> slot_bytes)
+    : impl_(std::make_unique<Impl>(options, std::move(slot_bytes))) {}
 
 CacheDirectory::~CacheDirectory() = default;
 
@@ -248,6 +278,8 @@ void CacheDirectory::Release(std::span<const int32_t> pinned) {
         if (--cache[slot(i)].pins == 0) cache.Enqueue(slot(i));
       });
 }
+
+Traffic CacheDirectory::Forget(std::span<const RowKey> keys) { return impl_->Forget(keys); }
 
 Traffic CacheDirectory::TakeDirty() {
   return {TakeDirtyRows(impl_->cache), TakeDirtyRows(impl_->tier)};

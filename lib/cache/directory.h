@@ -41,6 +41,10 @@ struct Traffic {
   TierMoves demotions;     // cache to host tier
   TierMoves promotions;    // host tier to cache
   Moves fills;             // store to cache
+  Moves refills;           // store to slots that stay their rows'
+  // The slots that rows have left, whether or not they went anywhere.
+  std::vector<int32_t> freed;
+  std::vector<int32_t> tier_freed;
 };
 
 struct Admission : Traffic {
@@ -55,13 +59,17 @@ enum class Access {
 
 class CacheDirectory {
  public:
-  explicit CacheDirectory(const CacheOptions& options);
+  // `slot_bytes` is by table. Without it, options.bytes has no effect.
+  explicit CacheDirectory(const CacheOptions& options, std::vector<int64_t> slot_bytes = {});
   ~CacheDirectory();
 
   // Pins the rows of a batch, evicting others to make room.
   Admission Admit(std::span<const IdRun> runs, Access access = Access::kTraining);
   void MarkDirty(std::span<const int32_t> pinned);
   void Release(std::span<const int32_t> pinned);
+
+  // Drops these rows, dirty or not. Those that are pinned stay, as refills.
+  Traffic Forget(std::span<const RowKey> keys);
 
   // All dirty rows of both tiers, pinned or not, as write-backs. They stay where they are and count
   // as clean from now on.

@@ -22,6 +22,7 @@ struct CacheOptions {
   WriteBack write_back = WriteBack::kDirtyRows;
   CachePolicy policy = CachePolicy::kLru;
   int64_t host_tier_rows = 0;
+  int64_t bytes = INT64_MAX;  // of the cached rows
 };
 
 }  // namespace recperf

@@ -34,15 +34,34 @@ int64_t WriteBacksIn(const Traffic& traffic) {
 
 }  // namespace
 
-RowCache::RowCache(const CacheOptions& options, int64_t row_bytes, RowBacking& backing,
-                   std::unique_ptr<SlotMemory> memory)
-    : row_bytes_(row_bytes),
+// A batch's traffic, by place.
+struct RowCache::Job {
+  std::vector<RowKey> erased;
+  // Demotions, write-backs, and then the tier's write-backs.
+  std::vector<Place> victims;
+  size_t cache_victims = 0;
+  std::vector<RowKey> saved;
+  // Promotions, and then rows of the store.
+  std::vector<Place> filled;
+  std::vector<RowKey> loaded;
+  std::vector<Place> promoted;  // in the tier
+  std::vector<Place> demoted;   // likewise
+  Shifts shifts;
+  Shifts tier_shifts;
+};
+
+RowCache::RowCache(const CacheOptions& options, std::vector<int64_t> slot_bytes,
+                   RowBacking& backing, std::unique_ptr<SlotMemory> memory)
+    : slot_bytes_(std::move(slot_bytes)),
       backing_(backing),
-      directory_(options),
-      memory_(memory ? std::move(memory) : HostSlots(row_bytes)),
-      memory_slots_(options.rows),
-      tier_(options.host_tier_rows * row_bytes) {
-  memory_->Grow(memory_slots_);
+      directory_(options, slot_bytes_),
+      places_(slot_bytes_),
+      tier_places_(slot_bytes_),
+      memory_(memory ? std::move(memory) : HostSlots()) {
+  const int64_t widest = std::ranges::max(slot_bytes_);
+  memory_bytes_ = std::max(places_.RoomFor(std::min(options.bytes, options.rows * widest)), widest);
+  memory_->Grow(memory_bytes_);
+  tier_->Grow(tier_places_.RoomFor(options.host_tier_rows * widest));
 }
 
 RowCache::~RowCache() = default;
@@ -72,58 +91,123 @@ RowCache::Ticket RowCache::Admit(std::span<const IdRun> runs, Access access) {
   stats_.write_backs += WriteBacksIn(admission);
   stats_.peak_rows = directory_.num_slots();
 
+  Ticket ticket{std::move(admission.slots), std::move(admission.pinned)};
+  Post(std::move(admission), {});
   // A batch that moves nothing still waits for earlier jobs: they may be loading its rows.
-  Ticket ticket{std::move(admission.slots), std::move(admission.pinned), last_job_};
-  if (misses + tier_hits + WriteBacksIn(admission) == 0 && admission.demotions.slots.empty())
-    return ticket;
-  if (const int64_t slots = directory_.num_slots(); slots > memory_slots_) {
-    Drain();
-    memory_->Grow(slots + slots / 4);
-    memory_slots_ = slots + slots / 4;
-  }
-  ticket.job = last_job_ =
-      reader_.Post([this, traffic = std::move(admission), fence = memory_->FenceAfterKernels()] {
-        fence();
-        Move(traffic);
-      });
+  ticket.job = last_job_;
   return ticket;
 }
 
-void RowCache::Move(const Traffic& traffic) {
-  writer_.WaitForAll();
-  RECPERF_RANGE("cache/fill", std::ssize(traffic.fills.keys));
-  const Stopwatch watch(load_seconds_);
+void RowCache::Erase(std::vector<RowKey> keys) {
+  RECPERF_RANGE("cache/erase", std::ssize(keys));
+  failure_.Guard([&] {
+    Traffic traffic = directory_.Forget(keys);
+    stats_.misses += std::ssize(traffic.refills.keys);
+    Post(std::move(traffic), std::move(keys));
+  });
+}
+
+void RowCache::Post(Traffic traffic, std::vector<RowKey> erased) {
+  const bool refills = !traffic.refills.keys.empty();
+  Job job = Plan(std::move(traffic));
+  job.erased = std::move(erased);
+  const int64_t end = places_.one_size() ? directory_.num_slots() * stride() : places_.end();
+  stats_.peak_bytes = std::max(stats_.peak_bytes, end);
+  if (job.victims.empty() && job.filled.empty() && job.erased.empty()) return;
+  if (end > memory_bytes_) {
+    Drain();
+    memory_->Grow(end + end / 4);
+    memory_bytes_ = end + end / 4;
+  }
+  const bool shifts = !job.shifts.from.empty();
+  last_job_ =
+      reader_.Post([this, job = std::move(job), fence = memory_->FenceAfterKernels()]() mutable {
+        fence();
+        Run(job);
+      });
+  if (shifts) ++packings_;
+  if (shifts || refills) pinned_rows_job_ = last_job_;
+}
+
+RowCache::Job RowCache::Plan(Traffic traffic) {
   const TierMoves& down = traffic.demotions;
   const TierMoves& up = traffic.promotions;
-  std::vector<std::byte*> victims =
-      CopyAside(Joined(down.slots, traffic.write_backs.slots), traffic.tier_write_backs.slots);
-  if (WriteBacksIn(traffic) > 0) {
-    writer_.Post([this, keys = Joined(traffic.write_backs.keys, traffic.tier_write_backs.keys),
-                  rows = std::vector(victims.begin() + std::ssize(down.slots), victims.end())] {
+  Job job;
+  places_.Append(down.slots, job.victims);
+  places_.Append(traffic.write_backs.slots, job.victims);
+  job.cache_victims = job.victims.size();
+  tier_places_.Append(traffic.tier_write_backs.slots, job.victims);
+  tier_places_.Append(up.tier_slots, job.promoted);
+
+  if (!places_.one_size()) ChangePlaces(traffic, job);
+  tier_places_.Append(down.tier_slots, job.demoted);
+  places_.Append(up.slots, job.filled);
+  places_.Append(traffic.fills.slots, job.filled);
+  places_.Append(traffic.refills.slots, job.filled);
+  job.saved = Joined(std::move(traffic.write_backs.keys), traffic.tier_write_backs.keys);
+  job.loaded = Joined(std::move(traffic.fills.keys), traffic.refills.keys);
+  return job;
+}
+
+void RowCache::ChangePlaces(const Traffic& traffic, Job& job) {
+  const TierMoves& down = traffic.demotions;
+  const TierMoves& up = traffic.promotions;
+  std::vector<SlotPlaces::NewRow> added;
+  added.reserve(std::max(down.slots.size(), up.slots.size() + traffic.fills.slots.size()));
+  for (size_t i = 0; i < down.slots.size(); ++i)
+    added.push_back({down.tier_slots[i], job.victims[i].bytes});
+  job.tier_shifts = tier_places_.Change(traffic.tier_freed, added);
+  added.clear();
+  for (size_t i = 0; i < up.slots.size(); ++i)
+    added.push_back({up.slots[i], job.promoted[i].bytes});
+  for (size_t i = 0; i < traffic.fills.slots.size(); ++i)
+    added.push_back({traffic.fills.slots[i], slot_bytes_[traffic.fills.keys[i].table]});
+  job.shifts = places_.Change(traffic.freed, added);
+}
+
+void RowCache::Run(Job& job) {
+  writer_.WaitForAll();
+  RECPERF_RANGE("cache/fill", std::ssize(job.loaded));
+  const Stopwatch watch(load_seconds_);
+  if (!job.erased.empty()) backing_.Erase(job.erased);
+  const std::vector<std::byte*> victims = LayOut(job.victims, aside_);
+  memory_->CopyOut(std::span(job.victims).first(job.cache_victims), victims);
+  tier_->CopyOut(std::span(job.victims).subspan(job.cache_victims),
+                 std::span(victims).subspan(job.cache_victims));
+  if (!job.saved.empty()) {
+    writer_.Post([this, keys = std::move(job.saved),
+                  rows = std::vector(victims.begin() + std::ssize(job.demoted), victims.end())] {
       RECPERF_RANGE("cache/write_back", std::ssize(keys));
       Save(keys, rows);
     });
   }
 
-  const std::vector<std::byte*> rows = memory_->BeginFill(Joined(up.slots, traffic.fills.slots));
-  for (size_t i = 0; i < up.slots.size(); ++i)
-    std::copy_n(TierRow(up.tier_slots[i]), row_bytes_, rows[i]);
-  for (size_t i = 0; i < down.slots.size(); ++i)
-    std::copy_n(victims[i], row_bytes_, TierRow(down.tier_slots[i]));
-  if (!traffic.fills.keys.empty())
-    backing_.Load(traffic.fills.keys, std::span(rows).subspan(up.slots.size()));
+  memory_->Shift(job.shifts);
+  const std::vector<std::byte*> rows = memory_->BeginFill(job.filled);
+  tier_->CopyOut(job.promoted, rows);
+  tier_->Shift(job.tier_shifts);
+  for (size_t i = 0; i < job.demoted.size(); ++i)
+    std::copy_n(victims[i], job.demoted[i].bytes, tier_->rows() + job.demoted[i].offset);
+  if (!job.loaded.empty()) backing_.Load(job.loaded, std::span(rows).subspan(job.promoted.size()));
   memory_->EndFill();
 }
 
-std::vector<std::byte*> RowCache::CopyAside(std::span<const int32_t> slots,
-                                            std::span<const int32_t> tier_slots) {
-  std::vector<std::byte*> rows(slots.size() + tier_slots.size());
-  aside_.resize(std::max<size_t>(aside_.size(), rows.size() * row_bytes_));
-  for (size_t i = 0; i < rows.size(); ++i) rows[i] = &aside_[i * row_bytes_];
-  memory_->CopyOut(slots, aside_.data());
-  for (size_t i = 0; i < tier_slots.size(); ++i)
-    std::copy_n(TierRow(tier_slots[i]), row_bytes_, rows[slots.size() + i]);
-  return rows;
+std::span<const int64_t> RowCache::RowsOf(Ticket& ticket) const {
+  if (places_.one_size()) return ticket.slots;
+  failure_.Check();
+  if (ticket.packing == packings_) return ticket.rows;
+  ticket.rows.resize(ticket.slots.size());
+  std::ranges::transform(ticket.slots, ticket.rows.begin(), [this](int64_t slot) {
+    return slot < 0 ? slot : places_[slot].offset / places_.unit();
+  });
+  ticket.packing = packings_;
+  return ticket.rows;
+}
+
+std::byte* RowCache::rows() {
+  if (pinned_rows_job_ > 0) Await({.job = pinned_rows_job_});
+  pinned_rows_job_ = 0;
+  return memory_->rows();
 }
 
 void RowCache::Save(std::span<const RowKey> keys, std::span<std::byte* const> rows) {
@@ -157,16 +241,20 @@ void RowCache::SaveDirtyRows() {
   const Traffic dirty = directory_.TakeDirty();
   RECPERF_RANGE("cache/flush", WriteBacksIn(dirty));
   stats_.write_backs += WriteBacksIn(dirty);
-  const size_t rows_at_once = 1 + (8 << 20) / row_bytes_;  // bounds the memory for copies
   memory_->FenceAfterKernels()();
-  for (const Moves* moves : {&dirty.write_backs, &dirty.tier_write_backs}) {
-    for (size_t i = 0; i < moves->keys.size(); i += rows_at_once) {
-      const size_t count = std::min(rows_at_once, moves->keys.size() - i);
-      const auto slots = std::span(moves->slots).subspan(i, count);
-      Save(std::span(moves->keys).subspan(i, count),
-           moves == &dirty.write_backs ? CopyAside(slots, {}) : CopyAside({}, slots));
+  const auto save = [this](const Moves& moves, const SlotPlaces& of_slot, SlotMemory& memory) {
+    std::vector<Place> places;
+    of_slot.Append(moves.slots, places);
+    for (size_t first = 0, count = 0; first < places.size(); first += count) {
+      count = RowsAtOnce(std::span(places).subspan(first));
+      const std::span<const Place> some = std::span(places).subspan(first, count);
+      const std::vector<std::byte*> rows = LayOut(some, aside_);
+      memory.CopyOut(some, rows);
+      Save(std::span(moves.keys).subspan(first, count), rows);
     }
-  }
+  };
+  save(dirty.write_backs, places_, *memory_);
+  save(dirty.tier_write_backs, tier_places_, *tier_);
 }
 
 CacheStats RowCache::stats() const {

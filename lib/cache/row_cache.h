@@ -18,9 +18,9 @@
 
 #include "lib/cache/directory.h"
 #include "lib/cache/slot_memory.h"
+#include "lib/cache/slot_places.h"
 #include "lib/cache/worker.h"
 #include "lib/core/first_failure.h"
-#include "lib/core/huge_pages.h"
 
 namespace recperf::internal {
 
@@ -31,6 +31,8 @@ class RowBacking {
   virtual void Load(std::span<const RowKey> keys, std::span<std::byte* const> rows) = 0;
   // `rows` are copies, which it may change.
   virtual void Save(std::span<const RowKey> keys, std::span<std::byte* const> rows) = 0;
+  // Runs alone.
+  virtual void Erase(std::span<const RowKey> keys) = 0;
 };
 
 // The counts are exact for a given sequence of calls.
@@ -40,6 +42,7 @@ struct CacheStats {
   int64_t misses = 0;     // those that were loaded
   int64_t write_backs = 0;
   int64_t peak_rows = 0;  // above the capacity if batches have overflowed it
+  int64_t peak_bytes = 0;
   double admit_seconds = 0;
   double wait_seconds = 0;
   double load_seconds = 0;
@@ -53,10 +56,13 @@ class RowCache {
     std::vector<int64_t> slots;  // one for each id
     std::vector<int32_t> pinned;
     int64_t job = 0;
+    // For RowsOf.
+    std::vector<int64_t> rows;
+    int64_t packing = -1;
   };
 
-  // `backing` must outlive the cache. Null `memory` means host memory.
-  RowCache(const CacheOptions& options, int64_t row_bytes, RowBacking& backing,
+  // `slot_bytes` is by table. `backing` must outlive the cache. Null `memory` means host memory.
+  RowCache(const CacheOptions& options, std::vector<int64_t> slot_bytes, RowBacking& backing,
            std::unique_ptr<SlotMemory> memory = nullptr);
   // Dirty rows are dropped.
   ~RowCache();
@@ -69,9 +75,17 @@ class RowCache {
   void MarkDirty(const Ticket& ticket);
   void Release(const Ticket& ticket);
 
-  // Slot s starts at rows() + s * row_bytes. Both are valid until the next Request.
-  std::byte* rows() const { return memory_->rows(); }
-  int64_t num_slots() const { return memory_slots_; }
+  // Drops the rows here and in the backing. Pinned ones are loaded again.
+  void Erase(std::vector<RowKey> keys);
+
+  // For each id, a number n: its row starts at rows() + n * stride(). Negative for a negative id.
+  // The numbers hold until packings() changes.
+  std::span<const int64_t> RowsOf(Ticket& ticket) const;
+  int64_t packings() const { return packings_; }
+  // Waits for moves of pinned rows. Valid until the next Request or Erase.
+  std::byte* rows();
+  int64_t stride() const { return places_.unit(); }
+  int64_t num_strides() const { return memory_bytes_ / stride(); }
 
   // Waits for the workers. Until the next Request, the caller may then use the backing itself.
   void Drain();
@@ -81,22 +95,28 @@ class RowCache {
   CacheStats stats() const;
 
  private:
-  Ticket Admit(std::span<const IdRun> runs, Access access);
-  void SaveDirtyRows();
-  void Move(const Traffic& traffic);
-  // Copies the rows of the slots to aside_, and returns where each is.
-  std::vector<std::byte*> CopyAside(std::span<const int32_t> slots,
-                                    std::span<const int32_t> tier_slots);
-  void Save(std::span<const RowKey> keys, std::span<std::byte* const> rows);
-  std::byte* TierRow(int32_t slot) const { return tier_.data() + slot * row_bytes_; }
+  struct Job;
 
-  const int64_t row_bytes_;
+  Ticket Admit(std::span<const IdRun> runs, Access access);
+  // Gives the traffic's rows their places, and has the reader move them.
+  void Post(Traffic traffic, std::vector<RowKey> erased);
+  Job Plan(Traffic traffic);
+  void ChangePlaces(const Traffic& traffic, Job& job);
+  void Run(Job& job);
+  void SaveDirtyRows();
+  void Save(std::span<const RowKey> keys, std::span<std::byte* const> rows);
+
+  const std::vector<int64_t> slot_bytes_;
   RowBacking& backing_;
   CacheDirectory directory_;
+  SlotPlaces places_;
+  SlotPlaces tier_places_;
   const std::unique_ptr<SlotMemory> memory_;
-  int64_t memory_slots_;
-  HugeBuffer tier_;
+  int64_t memory_bytes_;
+  const std::unique_ptr<SlotMemory> tier_ = HostSlots();
   std::vector<std::byte> aside_;
+  int64_t packings_ = 0;
+  int64_t pinned_rows_job_ = 0;  // the last that changes rows which were already pinned
   int64_t last_job_ = 0;
   FirstFailure failure_{"the TBE"};
   CacheStats stats_;

@@ -9,15 +9,13 @@ namespace {
 
 class HostMemory final : public SlotMemory {
  public:
-  explicit HostMemory(int64_t row_bytes) : row_bytes_(row_bytes) {}
-
   std::byte* rows() const override { return memory_->data(); }
 
-  void Grow(int64_t slots) override {
-    auto grown = std::make_unique<HugeBuffer>(slots * row_bytes_);
-    if (memory_) std::copy_n(rows(), slots_ * row_bytes_, grown->data());
+  void Grow(int64_t bytes) override {
+    auto grown = std::make_unique<HugeBuffer>(bytes);
+    if (memory_) std::copy_n(rows(), bytes_, grown->data());
     memory_ = std::move(grown);
-    slots_ = slots;
+    bytes_ = bytes;
   }
 
   // CPU kernels are done when their launch returns.
@@ -25,30 +23,58 @@ class HostMemory final : public SlotMemory {
     return [] {};
   }
 
-  void CopyOut(std::span<const int32_t> slots, std::byte* packed) override {
-    for (const int32_t slot : slots)
-      packed = std::copy_n(rows() + slot * row_bytes_, row_bytes_, packed);
+  void CopyOut(std::span<const Place> places, std::span<std::byte* const> to) override {
+    for (size_t i = 0; i < places.size(); ++i)
+      std::copy_n(rows() + places[i].offset, places[i].bytes, to[i]);
   }
 
-  std::vector<std::byte*> BeginFill(std::span<const int32_t> slots) override {
+  std::vector<std::byte*> BeginFill(std::span<const Place> places) override {
     std::vector<std::byte*> addresses;
-    addresses.reserve(slots.size());
-    for (const int32_t slot : slots) addresses.push_back(rows() + slot * row_bytes_);
+    addresses.reserve(places.size());
+    for (const Place place : places) addresses.push_back(rows() + place.offset);
     return addresses;
   }
 
   void EndFill() override {}
 
  private:
-  const int64_t row_bytes_;
-  int64_t slots_ = 0;
+  int64_t bytes_ = 0;
   std::unique_ptr<HugeBuffer> memory_;
 };
 
 }  // namespace
 
-std::unique_ptr<SlotMemory> HostSlots(int64_t row_bytes) {
-  return std::make_unique<HostMemory>(row_bytes);
+void SlotMemory::Shift(const Shifts& shifts) {
+  std::vector<std::byte> buffer;
+  for (size_t first = 0, count = 0; first < shifts.from.size(); first += count) {
+    count = RowsAtOnce(std::span(shifts.from).subspan(first));
+    const std::span<const Place> from = std::span(shifts.from).subspan(first, count);
+    const std::vector<std::byte*> copies = LayOut(from, buffer);
+    CopyOut(from, copies);
+    const std::vector<std::byte*> to = BeginFill(std::span(shifts.to).subspan(first, count));
+    for (size_t i = 0; i < count; ++i) std::copy_n(copies[i], from[i].bytes, to[i]);
+    EndFill();
+  }
+}
+
+std::unique_ptr<SlotMemory> HostSlots() { return std::make_unique<HostMemory>(); }
+
+std::vector<std::byte*> LayOut(std::span<const Place> places, std::vector<std::byte>& buffer) {
+  size_t bytes = 0;
+  for (const Place place : places) bytes += place.bytes;
+  buffer.resize(std::max(buffer.size(), bytes));
+  std::vector<std::byte*> rows(places.size());
+  std::byte* next = buffer.data();
+  for (size_t i = 0; i < places.size(); next += places[i++].bytes) rows[i] = next;
+  return rows;
+}
+
+size_t RowsAtOnce(std::span<const Place> places) {
+  constexpr int64_t kBytesAtOnce = 8 << 20;
+  size_t count = 0;
+  for (int64_t bytes = 0; count < places.size() && bytes <= kBytesAtOnce;)
+    bytes += places[count++].bytes;
+  return count;
 }
 
 }  // namespace recperf::internal

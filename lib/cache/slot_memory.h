@@ -9,6 +9,8 @@
 #include <span>
 #include <vector>
 
+#include "lib/cache/slot_places.h"
+
 namespace recperf::internal {
 
 // One thread at a time copies rows in or out, and a copy is done when its call returns.
@@ -16,23 +18,32 @@ class SlotMemory {
  public:
   virtual ~SlotMemory() = default;
 
-  // Slot s starts at rows() + s * the row's bytes.
+  // Where a Place's offset counts from.
   virtual std::byte* rows() const = 0;
   // Keeps the rows, but may move them. REQUIRES: no copy is under way.
-  virtual void Grow(int64_t slots) = 0;
+  virtual void Grow(int64_t bytes) = 0;
 
   // For the thread that launches kernels. Copies that follow a call of the result wait for all
   // kernels launched so far.
   virtual std::function<void()> FenceAfterKernels() = 0;
 
-  // Into adjacent rows.
-  virtual void CopyOut(std::span<const int32_t> slots, std::byte* packed) = 0;
-  // Host memory in which to put the row of each slot, until EndFill.
-  virtual std::vector<std::byte*> BeginFill(std::span<const int32_t> slots) = 0;
+  // Copies the row at places[i] to rows[i].
+  virtual void CopyOut(std::span<const Place> places, std::span<std::byte* const> rows) = 0;
+  // Host memory in which to put the row of each place, until EndFill.
+  virtual std::vector<std::byte*> BeginFill(std::span<const Place> places) = 0;
   virtual void EndFill() = 0;
+
+  // Moves the rows, through a bounded buffer.
+  void Shift(const Shifts& shifts);
 };
 
-// It has no slots yet.
-std::unique_ptr<SlotMemory> HostSlots(int64_t row_bytes);
+// It has no room yet.
+std::unique_ptr<SlotMemory> HostSlots();
+
+// Makes `buffer` large enough for rows of these sizes, and returns where each goes.
+std::vector<std::byte*> LayOut(std::span<const Place> places, std::vector<std::byte>& buffer);
+
+// How many of the first rows to copy at once, so that a buffer for them stays small. At least one.
+size_t RowsAtOnce(std::span<const Place> places);
 
 }  // namespace recperf::internal

@@ -48,6 +48,11 @@ class SlotTable {
   // One more than the highest slot ever given out.
   int32_t num_slots() const { return static_cast<int32_t>(slots_.size()); }
 
+  // The row's slot, or kNone. REQUIRES: the index names only slots.
+  int32_t Find(RowKey key, uint32_t hash) const {
+    return index.Find(hash, [&](int32_t slot) { return slots_[slot].key() == key; });
+  }
+
   // The row is not yet queued.
   int32_t Place(const Slot& row) {
     if (free_.empty()) {

@@ -48,8 +48,31 @@ struct Held {
                              a.tensor->keys != b.tensor->keys ? " with other keys" : ""));
 }
 
+TensorRecord JoinLists(const std::string& name, const std::vector<Held>& holders) {
+  const TensorRecord& first = *holders[0].tensor;
+  TensorRecord joined{.dtype = first.dtype, .size = first.size};
+  int64_t rows = 0;
+  for (const Held& held : holders) {
+    const TensorRecord& tensor = *held.tensor;
+    if (!tensor.listed || tensor.dtype != first.dtype || tensor.size.empty() ||
+        !std::equal(tensor.size.begin() + 1, tensor.size.end(), first.size.begin() + 1,
+                    first.size.end())) {
+      Disagree(name, holders[0], held);
+    }
+    for (const ChunkRecord& chunk : tensor.chunks) {
+      joined.chunks.push_back({chunk.box, held.rank});
+      joined.chunks.back().box.offset[0] = rows;
+    }
+    rows += tensor.size[0];
+  }
+  joined.size[0] = rows;
+  return joined;
+}
+
 TensorRecord MergeTensor(const std::string& name, const std::vector<Held>& holders) {
   if (holders.empty()) return {.dtype = "F32", .size = {0, 0}};
+  if (std::ranges::any_of(holders, [](const Held& held) { return held.tensor->listed; }))
+    return JoinLists(name, holders);
   // A rank that knows the global size speaks for all.
   const auto sure =
       std::ranges::find_if(holders, [](auto& held) { return !held.tensor->may_grow; });

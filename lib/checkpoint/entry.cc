@@ -8,6 +8,7 @@
 #include "lib/core/text.h"
 #include "lib/wrappers/backend_tensor.h"
 #include "lib/wrappers/keyed_tensor.h"
+#include "lib/wrappers/listed_rows.h"
 #include "lib/wrappers/sharded_tensor.h"
 #include "lib/wrappers/wrapper_key.h"
 
@@ -101,7 +102,9 @@ Entry MakeEntry(const std::string& name, const at::Tensor& tensor) {
   const bool sharded = ShardedTensor::Is(tensor);
   Entry entry{.dtype = tensor.scalar_type()};
   if (BackendTensor::Is(tensor)) {
-    const BackendTensor backend(tensor);
+    entry.listed = AsListed(tensor) != nullptr;
+    const BackendTensor backend =
+        entry.listed ? BackendTensor(tensor).Snapshot() : BackendTensor(tensor);
     entry.global_size = backend.global_size();
     entry.pieces.push_back(std::make_unique<BackendPiece>(backend));
     return entry;
@@ -120,6 +123,12 @@ Entry MakeEntry(const std::string& name, const at::Tensor& tensor) {
     values = wrapper.values();
   }
   AddPieces({values}, {{std::vector<int64_t>(values.dim(), 0), *entry.global_size}}, entry);
+  return entry;
+}
+
+Entry EntryOfShard(const at::Tensor& shard, const Box& box) {
+  Entry entry{.dtype = shard.scalar_type()};
+  AddPieces({shard}, {box}, entry);
   return entry;
 }
 

@@ -39,11 +39,18 @@ struct Entry {
   std::optional<std::vector<int64_t>> global_size;
   std::optional<KeysRecord> keys;
   std::vector<std::unique_ptr<Piece>> pieces;
+  // Of a table with unbounded ids (listed_rows.h). To save, it has one piece, whose place the ranks
+  // have yet to agree on.
+  bool listed = false;
+  bool loads_last = false;
 };
 
 // Both throw InputError for a tensor that has no data or is not strided.
 void CheckSupported(const std::string& name, const at::Tensor& tensor);
 Entry MakeEntry(const std::string& name, const at::Tensor& tensor);
+
+// For a plain tensor that is one shard of a larger one.
+Entry EntryOfShard(const at::Tensor& shard, const Box& box);
 
 // The part of `tensor`, which lies at `box`, that lies at `part`.
 at::Tensor Narrow(const at::Tensor& tensor, const Box& box, const Box& part);

@@ -21,6 +21,7 @@ constexpr std::string_view kDataSuffix = ".safetensors";
 Json ToJson(const TensorRecord& tensor) {
   Json json = {{"dtype", tensor.dtype}, {"size", tensor.size}, {"chunks", Json::array()}};
   if (tensor.may_grow) json["may_grow"] = true;
+  if (tensor.listed) json["listed"] = true;
   if (tensor.keys) {
     json["keys"] = tensor.keys->keys;
     json["length_per_key"] = tensor.keys->lengths;
@@ -63,7 +64,8 @@ std::vector<int64_t> Integers(const Json& object, const char* field, size_t limi
 TensorRecord TensorFrom(const Json& json) {
   TensorRecord tensor{.dtype = json.at("dtype").get<std::string>(),
                       .size = Integers(json, "size"),
-                      .may_grow = json.value("may_grow", false)};
+                      .may_grow = json.value("may_grow", false),
+                      .listed = json.value("listed", false)};
   if (json.contains("keys")) {
     tensor.keys = {json.at("keys").get<std::vector<std::string>>(),
                    Integers(json, "length_per_key", SIZE_MAX), Integer(json.at("key_dim"))};

@@ -57,6 +57,8 @@ struct TensorRecord {
   bool may_grow = false;
   std::optional<KeysRecord> keys;
   std::vector<ChunkRecord> chunks;
+  // True between ranks for listed rows: this rank's follow those of the ranks before it.
+  bool listed = false;
 };
 
 struct Index {

@@ -7,6 +7,7 @@
 #include "lib/checkpoint/checkpoint.h"
 #include "lib/checkpoint/data_file.h"
 #include "lib/checkpoint/entry.h"
+#include "lib/checkpoint/listed_load.h"
 #include "lib/checkpoint/slabs.h"
 #include "lib/core/nvtx.h"
 #include "lib/core/text.h"
@@ -27,6 +28,7 @@ struct Pass {
   int64_t chunk_bytes;
   Box wanted;
   std::vector<const Piece*> targets;
+  bool last = false;
 };
 using PassesByFile = std::map<int64_t, std::vector<Pass>>;
 
@@ -91,6 +93,7 @@ void PlanTensor(const std::string& name, const Entry& entry, const Index& index,
       pass.targets.push_back(entry.pieces[position].get());
     }
     for (auto& [rows, pass] : by_rows) {
+      pass.last = entry.loads_last;
       pass.shard = StrFormat("the shard {} of tensor {}", Describe(chunk.box), Quoted(name));
       if (chunk.file < 0 || chunk.file >= std::ssize(index.files) ||
           __builtin_mul_overflow(*CheckedVolume(chunk.box.size), c10::elementSize(dtype),
@@ -136,8 +139,8 @@ void Copy(const Piece& target, const Box& part, const at::Tensor& values) {
 }
 
 // Files are open one at a time, because a checkpoint may have more than a process may open.
-LoadResult Load(const std::filesystem::path& folder, const Index& index,
-                const std::map<std::string, Entry>& entries) {
+LoadResult Load(const std::filesystem::path& folder, const Index& index, const Entries& entries,
+                std::span<const LiveListedRows* const> to_clear = {}) {
   PassesByFile passes;
   for (const auto& [name, entry] : entries) PlanTensor(name, entry, index, passes);
   LoadResult result{.step = index.step};
@@ -149,12 +152,42 @@ LoadResult Load(const std::filesystem::path& folder, const Index& index,
     for (const Pass& pass : list) CheckCast(pass, reader);
     result.bytes_read += reader.bytes_read() - header_bytes;
   }
-  for (const auto& [file, list] : passes) {
-    RECPERF_RANGE("wrappers/checkpoint/read");
-    DataFileReader reader(folder, index.files[file], list[0].shard);
-    for (const Pass& pass : list) RunPass(pass, reader, Copy);
-    result.bytes_read += reader.bytes_read();
+  for (const LiveListedRows* table : to_clear) table->Clear();
+  for (const bool last : {false, true}) {
+    for (const auto& [file, list] : passes) {
+      if (std::ranges::count(list, last, &Pass::last) == 0) continue;
+      RECPERF_RANGE("wrappers/checkpoint/read");
+      DataFileReader reader(folder, index.files[file], list[0].shard);
+      for (const Pass& pass : list) {
+        if (pass.last == last) RunPass(pass, reader, Copy);
+      }
+      result.bytes_read += reader.bytes_read();
+    }
   }
+  return result;
+}
+
+// The entries of the `special` tensors depend on the index, and are made here.
+LoadResult LoadState(const std::filesystem::path& folder, const Index& index, StateDict special,
+                     Entries& entries) {
+  std::vector<const RowNotes*> missing;
+  for (auto next = special.begin(); next != special.end();) {
+    const auto [name, tensor] = *next++;
+    entries.erase(name);
+    if (AsNotes(tensor) != nullptr && !index.tensors.contains(name)) {
+      missing.push_back(AsNotes(tensor));
+      special.erase(name);
+    } else if (AsListed(tensor) == nullptr) {
+      entries.emplace(name, MakeEntry(name, tensor));
+    }
+  }
+  const auto load_ids = [&](const Entries& ids) { Load(folder, index, ids); };
+  const std::vector<const LiveListedRows*> tables =
+      AddListedEntries(special, index, load_ids, entries);
+  for (const auto& [name, tensor] : special)
+    entries.at(name).loads_last = AsNotes(tensor) != nullptr;
+  const LoadResult result = Load(folder, index, entries, tables);
+  for (const RowNotes* notes : missing) notes->Reset();
   return result;
 }
 
@@ -163,17 +196,22 @@ LoadResult Load(const std::filesystem::path& folder, const Index& index,
 
 LoadResult LoadCheckpoint(const std::filesystem::path& folder, const StateDict& state) {
   RECPERF_RANGE("wrappers/checkpoint/load");
-  std::map<std::string, internal::Entry> entries;
+  internal::Entries entries;
+  StateDict special;
   for (const auto& [name, tensor] : state) {
     if (BackendTensor::Is(tensor) && BackendTensor(tensor).is_snapshot())
       throw InputError(StrFormat("cannot load {} into a snapshot", Quoted(name)));
-    entries.emplace(name, internal::MakeEntry(name, tensor));
+    if (internal::AsListed(tensor) != nullptr || internal::AsNotes(tensor) != nullptr) {
+      special.emplace(name, tensor);
+    } else {
+      entries.emplace(name, internal::MakeEntry(name, tensor));
+    }
   }
   internal::Index index = internal::ReadIndex(folder);
   constexpr int kAttempts = 8;
   for (int attempt = 1;; ++attempt) {
     try {
-      return internal::Load(folder, index, entries);
+      return internal::LoadState(folder, index, special, entries);
     } catch (const InputError&) {
       // A save may have replaced the checkpoint and deleted its files meanwhile.
       internal::Index current = internal::ReadIndex(folder);

@@ -23,7 +23,7 @@ namespace {
 using Messages = std::vector<std::string>;
 
 TensorRecord OfferOf(const std::string& name, const Entry& entry) {
-  TensorRecord tensor{.may_grow = !entry.global_size, .keys = entry.keys};
+  TensorRecord tensor{.may_grow = !entry.global_size, .keys = entry.keys, .listed = entry.listed};
   if (tensor.may_grow && entry.pieces.empty()) return tensor;
   tensor.dtype = DtypeName(name, entry.dtype);
   if (entry.global_size) tensor.size = *entry.global_size;
@@ -61,7 +61,8 @@ class Writer {
       std::map<Box, const Piece*> pieces;
       for (const std::unique_ptr<Piece>& piece : entry.pieces) pieces[piece->box()] = piece.get();
       for (ChunkRecord& chunk : tensor.chunks) {
-        const auto produce = [piece = pieces.at(chunk.box), element](const auto& sink) {
+        const Piece* piece = entry.listed ? entry.pieces[0].get() : pieces.at(chunk.box);
+        const auto produce = [piece, element](const auto& sink) {
           ForEachSlab(piece->box(), piece->box(), element, [&](const Box& slab, int64_t) {
             const at::Tensor part = piece->Read(slab);
             RECPERF_RANGE("wrappers/checkpoint/write_slab", part.numel() * element);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "kernels/cpu/embedding_lookup.h"
+#include "kernels/cpu/embedding_quantized.h"
 #include "kernels/cpu/embedding_update.h"
 #include "kernels/cuda/embedding.h"
 #include "lib/core/nvtx.h"
@@ -111,6 +112,16 @@ void EmbeddingLaunch::Lookup(std::span<const Feature> features, float* out) {
   }
   SpreadBags(bags_, features, [&](const Feature& feature, int64_t begin, int64_t end) {
     kernels::cpu::Lookup(bags_, feature, out, begin, end);
+  });
+}
+
+void EmbeddingLaunch::QuantizedLookup(std::span<const Feature> features,
+                                      QuantizedPrecision precision, float* out) {
+  RECPERF_RANGE("tbe/lookup", bags_.num_ids);
+  if (bags_.num_bags == 0) return;
+  CountLaunches(1);
+  SpreadBags(bags_, features, [&](const Feature& feature, int64_t begin, int64_t end) {
+    kernels::cpu::QuantizedLookup(bags_, feature, precision, out, begin, end);
   });
 }
 

@@ -19,6 +19,9 @@ class EmbeddingLaunch {
   EmbeddingLaunch(c10::Device device, const kernels::Bags& bags) : device_(device), bags_(bags) {}
 
   void Lookup(std::span<const kernels::Feature> features, float* out);
+  // REQUIRES: the CPU.
+  void QuantizedLookup(std::span<const kernels::Feature> features, QuantizedPrecision precision,
+                       float* out);
   // Float32 [ids], on the device.
   at::Tensor SampleWeightGradients(std::span<const kernels::Feature> features,
                                    const float* grad_output, float max_gradient);

@@ -1,4 +1,4 @@
-// DenseTbe, SsdTbe and KeyedTbe for Python. See docs/python.md.
+// DenseTbe, SsdTbe, QuantizedTbe and KeyedTbe for Python. See docs/python.md.
 
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
@@ -12,33 +12,91 @@
 #include "lib/ops/keyed.h"
 #include "lib/ops/tbe_class.h"
 #include "lib/tbe/dense_tbe.h"
+#include "lib/tbe/names.h"
 
 namespace recperf::internal {
 namespace {
 
 struct DenseObject : TbeObject {};
 struct SsdObject : TbeObject {};
+struct QuantizedObject : TbeObject {};
 struct KeyedObject : TbeObject {};
 
 at::Tensor OrUndefined(const IValue& value) {
   return value.isNone() ? at::Tensor() : value.toTensor();
 }
 
+// Lets one argument be of any type. The parser takes no default for such a one.
+c10::FunctionSchema WithAny(const char* text, size_t position) {
+  const c10::FunctionSchema schema = torch::jit::parseSchema(text);
+  std::vector<c10::Argument> arguments = schema.arguments();
+  arguments[position] = arguments[position].cloneWithType(c10::AnyType::get());
+  return schema.cloneWithArguments(std::move(arguments));
+}
+
+// FBGEMM takes a tensor, and a list is as clear.
+std::vector<bool> ReadFlags(const IValue& value) {
+  constexpr char kUsage[] = "TBE: feature_requires_grad needs a bool or an int for each feature";
+  std::vector<bool> flags;
+  if (value.isTensor() && value.toTensor().dim() == 1) {
+    const at::Tensor set = value.toTensor().ne(0).cpu().contiguous();
+    flags.assign(set.const_data_ptr<bool>(), set.const_data_ptr<bool>() + set.numel());
+  }
+  for (const IValue& flag : value.isList() ? value.toListRef() : Args()) {
+    TORCH_CHECK_TYPE(flag.isBool() || flag.isInt(), kUsage);
+    flags.push_back(flag.isBool() ? flag.toBool() : flag.toInt() != 0);
+  }
+  TORCH_CHECK_TYPE(value.isNone() || !flags.empty(), kUsage);
+  return flags;
+}
+
+LookupOptions OptionsOf(const IValue& batch_sizes, const IValue& feature_requires_grad = {}) {
+  LookupOptions options{.feature_requires_grad = ReadFlags(feature_requires_grad)};
+  if (batch_sizes.isNone()) return options;
+  TORCH_CHECK(!batch_sizes.toListRef().empty(),
+              "TBE: batch_size_per_feature_per_rank needs a list for each feature");
+  for (const IValue& by_rank : batch_sizes.toListRef())
+    options.batch_size_per_feature_per_rank.push_back(by_rank.toIntVector());
+  return options;
+}
+
+// `of` gives the object's Tbe or QuantizedTbe.
+template <class T, class Of>
+void DefineForward(TbeClass<T>& tbe, Of of) {
+  tbe.Method(
+      "prefetch(Tensor indices, Tensor offsets, *, int[][]? batch_size_per_feature_per_rank=None) "
+      "-> ()",
+      [of](TbeObject& self, Args args) {
+        (self.*of)().Prefetch(args[0].toTensor(), args[1].toTensor(), OptionsOf(args[2]));
+      });
+  tbe.Method(
+      "forward(Tensor indices, Tensor offsets, Tensor? per_sample_weights=None, *, "
+      "int[][]? batch_size_per_feature_per_rank=None) -> Tensor",
+      [of](TbeObject& self, Args args) {
+        return (self.*of)().Forward(args[0].toTensor(), args[1].toTensor(), OrUndefined(args[2]),
+                                    OptionsOf(args[3]));
+      });
+  tbe.Method("output_width() -> int",
+             [of](TbeObject& self, Args) { return (self.*of)().output_width(); });
+  tbe.Method("bad_inputs() -> int",
+             [of](TbeObject& self, Args) { return (self.*of)().bad_inputs(); });
+}
+
 template <class T>
-void DefineLookups(TbeClass<T>& tbe) {
-  tbe.Method("prefetch(Tensor indices, Tensor offsets) -> ()", [](TbeObject& self, Args args) {
-    self.tbe().Prefetch(args[0].toTensor(), args[1].toTensor());
-  });
-  tbe.Method("lookup(Tensor indices, Tensor offsets, Tensor? per_sample_weights=None) -> Tensor",
+void DefineTraining(TbeClass<T>& tbe) {
+  tbe.Method(WithAny("lookup(Tensor indices, Tensor offsets, Tensor? per_sample_weights=None, "
+                     "Tensor? feature_requires_grad=None, int[][]? "
+                     "batch_size_per_feature_per_rank=None) -> Tensor",
+                     3),
              [](TbeObject& self, Args args) {
                return self.tbe().Lookup(args[0].toTensor(), args[1].toTensor(),
-                                        OrUndefined(args[2]));
+                                        OrUndefined(args[2]), OptionsOf(args[4], args[3]));
              });
-  tbe.Method("forward(Tensor indices, Tensor offsets, Tensor? per_sample_weights=None) -> Tensor",
-             [](TbeObject& self, Args args) {
-               return self.tbe().Forward(args[0].toTensor(), args[1].toTensor(),
-                                         OrUndefined(args[2]));
-             });
+  tbe.Method("hold_gradients(bool hold=True) -> ()",
+             [](TbeObject& self, Args args) { self.tbe().HoldGradients(args[0].toBool()); });
+  tbe.Method("apply_gradients(float scale=1.0) -> bool", [](TbeObject& self, Args args) {
+    return self.tbe().ApplyGradients(args[0].to<float>());
+  });
   tbe.Method("backward(Tensor grad_output) -> ()",
              [](TbeObject& self, Args args) { self.tbe().Backward(args[0].toTensor()); });
 }
@@ -63,6 +121,11 @@ void DefineRowAccess(TbeClass<T>& tbe) {
                self.tbe().SetOptimizerState(args[0].toInt(), args[1].toTensor(), args[2].toTensor(),
                                             args[3].toInt());
              });
+  tbe.Method("erase(int table, Tensor ids) -> ()", [](TbeObject& self, Args args) {
+    self.tbe().Erase(args[0].toInt(), args[1].toTensor());
+  });
+  tbe.Method("stored_ids(int table) -> Tensor",
+             [](TbeObject& self, Args args) { return self.tbe().StoredIds(args[0].toInt()); });
 }
 
 template <class T>
@@ -81,8 +144,6 @@ TbeClass<T> DefineTbe(const char* name, const TbeSettings& defaults) {
     self.open->settings.config = self.tbe().config();
     return SettingsDict(self.open->settings);
   });
-  tbe.Method("output_width() -> int",
-             [](TbeObject& self, Args) { return self.tbe().output_width(); });
   tbe.Method("steps() -> int", [](TbeObject& self, Args) { return self.tbe().steps(); });
   tbe.Method("set_steps(int steps) -> ()",
              [](TbeObject& self, Args args) { self.tbe().set_steps(args[0].toInt()); });
@@ -93,8 +154,8 @@ TbeClass<T> DefineTbe(const char* name, const TbeSettings& defaults) {
   tbe.Method("eval() -> ()", [](TbeObject& self, Args) { self.tbe().set_training(false); });
   tbe.Method("training() -> bool", [](TbeObject& self, Args) { return self.tbe().training(); });
   tbe.Method("device() -> Device", [](TbeObject& self, Args) { return self.tbe().device(); });
-  tbe.Method("bad_inputs() -> int", [](TbeObject& self, Args) { return self.tbe().bad_inputs(); });
-  DefineLookups(tbe);
+  DefineForward(tbe, &TbeObject::tbe);
+  DefineTraining(tbe);
   DefineRowAccess(tbe);
   return tbe;
 }
@@ -114,6 +175,7 @@ c10::impl::GenericDict StatsDict(const SsdStats& stats) {
   dict.insert("first_touches", stats.first_touches);
   dict.insert("store_writes", stats.store_writes);
   dict.insert("peak_cache_rows", stats.peak_cache_rows);
+  dict.insert("peak_cache_bytes", stats.peak_cache_bytes);
   dict.insert("wait_seconds", stats.wait_seconds);
   dict.insert("admit_seconds", stats.admit_seconds);
   dict.insert("read_seconds", stats.read_seconds);
@@ -152,7 +214,8 @@ IValue StateDict(TbeObject& self, Args args) {
   std::vector<RowShard> shards;
   for (const IValue& pair : args[1].isNone() ? Args() : args[1].toListRef()) {
     const auto& numbers = pair.toTupleRef().elements();
-    shards.push_back({numbers[0].toInt(), numbers[1].toInt()});
+    // A table takes the second as its global rows or, if it is unbounded, as its id stride.
+    shards.push_back({numbers[0].toInt(), numbers[1].toInt(), numbers[1].toInt()});
   }
   return ToTensorDict(self.ssd().StateDict(ViewOf(args[0]), shards));
 }
@@ -173,18 +236,59 @@ void DefineSsdTbe() {
     const RowFormat row = self.ssd().stored_row();
     return std::vector{row.weight_bytes, row.state_bytes};
   });
+  tbe.Method("stored_row_bytes(int table) -> int", [](TbeObject& self, Args args) {
+    return self.ssd().stored_row_bytes(args[0].toInt());
+  });
   tbe.Method("table_views(bool snapshot=False) -> ((Tensor, Tensor[])[])", &TableViews);
   tbe.Method("state_dict(bool snapshot=False, (int, int)[]? shards=None) -> Dict(str, Tensor)",
              &StateDict);
 }
 
-std::shared_ptr<OpenTbe> OpenTbeOf(const IValue& value) {
+std::shared_ptr<OpenTbe> OpenTbeOf(const char* user, const IValue& value) {
   if (value.type() == c10::getCustomClassType<c10::intrusive_ptr<DenseObject>>()) {
     return value.toCustomClass<DenseObject>()->open;
   }
-  TORCH_CHECK_TYPE(value.type() == c10::getCustomClassType<c10::intrusive_ptr<SsdObject>>(),
-                   "KeyedTbe needs a DenseTbe or an SsdTbe, not ", value.type()->repr_str());
+  TORCH_CHECK_TYPE(value.type() == c10::getCustomClassType<c10::intrusive_ptr<SsdObject>>(), user,
+                   " needs a DenseTbe or an SsdTbe, not ", value.type()->repr_str());
   return value.toCustomClass<SsdObject>()->open;
+}
+
+std::unique_ptr<QuantizedTbe> NewQuantizedTbe(Args args) {
+  const std::optional<SsdConfig> ssd = ReadStoreSettings(args.slice(2));
+  const auto precision =
+      Parse<QuantizedPrecision>(args[1].isNone() ? "int8" : args[1].toStringRef());
+  if (args[0].isNone()) {
+    TORCH_CHECK_VALUE(ssd, "QuantizedTbe needs a tbe to quantise, or the directory of a store");
+    auto opened = std::make_unique<QuantizedTbe>(*ssd);
+    TORCH_CHECK_VALUE(args[1].isNone() || opened->precision() == precision, "precision is ",
+                      Name(precision), ", but the store's is ", Name(opened->precision()));
+    return opened;
+  }
+  TbeObject source;
+  source.open = OpenTbeOf("QuantizedTbe", args[0]);
+  const std::scoped_lock lock(source.open->mutex);
+  return ssd ? std::make_unique<QuantizedTbe>(source.tbe(), precision, *ssd)
+             : std::make_unique<QuantizedTbe>(source.tbe(), precision);
+}
+
+void DefineQuantizedTbe() {
+  TbeClass<QuantizedObject> tbe("QuantizedTbe");
+  std::vector<c10::Argument> arguments =
+      WithAny("init(Tensor? tbe=None, str? precision=None) -> ()", 0).arguments();
+  for (const c10::Argument& keyword : StoreArguments()) arguments.push_back(keyword);
+  tbe.Constructor(std::move(arguments),
+                  [](TbeObject& self, Args args) { self.open->quantized = NewQuantizedTbe(args); });
+  tbe.Method("close() -> ()", [](TbeObject& self, Args) { self.open->quantized.reset(); });
+  tbe.Method("precision() -> str",
+             [](TbeObject& self, Args) { return std::string(Name(self.quantized().precision())); });
+  tbe.Method("row_bytes(int table, Tensor ids) -> Tensor", [](TbeObject& self, Args args) {
+    return self.quantized().RowBytes(args[0].toInt(), args[1].toTensor());
+  });
+  tbe.Method("stats() -> Dict(str, Any)",
+             [](TbeObject& self, Args) { return StatsDict(self.quantized().stats()); });
+  tbe.Method("store_stats() -> Dict(str, Any)",
+             [](TbeObject& self, Args) { return StatsDict(self.quantized().store_stats()); });
+  DefineForward(tbe, &TbeObject::quantized);
 }
 
 const KeyedJaggedTensor& Batch(const IValue& value) {
@@ -195,7 +299,7 @@ void DefineKeyedTbe() {
   TbeClass<KeyedObject> keyed("KeyedTbe");
   keyed.Constructor(torch::jit::parseSchema("init(Any tbe, str[] features) -> ()").arguments(),
                     [](TbeObject& self, Args args) {
-                      self.open = OpenTbeOf(args[0]);
+                      self.open = OpenTbeOf("KeyedTbe", args[0]);
                       const std::scoped_lock lock(self.open->mutex);
                       self.by_name.emplace(self.tbe(), args[1].to<std::vector<std::string>>());
                     });
@@ -222,6 +326,7 @@ TORCH_LIBRARY_FRAGMENT(recperf, library) {
   DefineKeyed(library);
   DefineDenseTbe();
   DefineSsdTbe();
+  DefineQuantizedTbe();
   DefineKeyedTbe();
 }
 

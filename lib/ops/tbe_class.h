@@ -1,5 +1,5 @@
-// Custom classes have no inheritance. So DenseTbe, SsdTbe and KeyedTbe hold the same kind of
-// object, and their methods are boxed: a schema and one function serve any of them.
+// Custom classes have no inheritance. So the TBEs and KeyedTbe hold the same kind of object,
+// and their methods are boxed: a schema and one function serve any of them.
 
 #pragma once
 
@@ -18,6 +18,7 @@
 #include "lib/ops/registration.h"
 #include "lib/ops/tbe_settings.h"
 #include "lib/tbe/keyed_tbe.h"
+#include "lib/tbe/quantized_tbe.h"
 #include "lib/tbe/ssd_tbe.h"
 
 namespace recperf::internal {
@@ -30,6 +31,7 @@ struct OpenTbe {
   ForkSafeMutex mutex;
   TbeSettings settings;
   std::unique_ptr<Tbe> tbe;  // null once closed
+  std::unique_ptr<QuantizedTbe> quantized;
 };
 
 struct TbeObject : torch::CustomClassHolder {
@@ -38,6 +40,10 @@ struct TbeObject : torch::CustomClassHolder {
     return *open->tbe;
   }
   SsdTbe& ssd() const { return static_cast<SsdTbe&>(tbe()); }
+  QuantizedTbe& quantized() const {
+    TORCH_CHECK(open->quantized != nullptr, "this TBE is closed");
+    return *open->quantized;
+  }
   KeyedTbe& keyed() {
     tbe();
     return *by_name;
@@ -68,7 +74,12 @@ class TbeClass {
   // `schema` leaves self out. `body` takes the object and the arguments.
   template <class Body>
   void Method(const char* schema, Body body) {
-    Add(torch::jit::parseSchema(schema), [body](const IValue& self, Args args) -> IValue {
+    Method(torch::jit::parseSchema(schema), body);
+  }
+
+  template <class Body>
+  void Method(const c10::FunctionSchema& schema, Body body) {
+    Add(schema, [body](const IValue& self, Args args) -> IValue {
       TORCH_CHECK_NOT_IMPLEMENTED(!IsTracing(),
                                   "a TBE cannot be traced. Call it outside torch.export, and pass "
                                   "its output in");

@@ -32,6 +32,10 @@ std::vector<c10::Argument> SettingArguments(TbeSettings defaults);
 // `values` has one entry for each of SettingArguments. Throws, naming the setting.
 TbeSettings ReadSettings(TbeSettings defaults, c10::ArrayRef<c10::IValue> values);
 
+// The same for the keywords of a quantised TBE on SSD. Nothing if none is given.
+std::vector<c10::Argument> StoreArguments();
+std::optional<SsdConfig> ReadStoreSettings(c10::ArrayRef<c10::IValue> values);
+
 // Keywords that give the constructor the same settings again.
 c10::impl::GenericDict SettingsDict(TbeSettings settings);
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,21 +21,52 @@ struct BoundsErrors {
   bool first_is_id = false;
 };
 
+// Bags of one feature whose outputs are evenly spaced.
+struct BagBlock {
+  int64_t table;
+  int64_t first_bag;
+  int64_t end_bag;
+  int64_t out_offset;
+  int64_t out_stride;
+};
+
 struct CheckedBatch {
-  int64_t output_rows;
+  std::vector<int64_t> output_sizes;
   // Without pooling, each id is a bag.
   std::vector<int64_t> offsets;
-  std::vector<int64_t> first_bags;  // of each feature, then the number of bags
-  IdBatch batch;                    // one run per feature
+  std::vector<BagBlock> blocks;
+  IdBatch batch;                      // one run per feature; a lease takes its ids
+  std::vector<float> sample_weights;  // empty, or one for each id
   BoundsErrors errors;
 };
 
-// Corrects what is bad as BoundsCheck::kIgnore describes. REQUIRES: `offsets` has features * B + 1
-// entries.
-CheckedBatch CheckBatch(const TbeConfig& config, std::vector<int64_t> ids,
-                        std::vector<int64_t> offsets);
+// The batch size of each feature on each rank. Empty if all features have one.
+using BatchSizes = std::vector<std::vector<int64_t>>;
 
-// Replaces the ids that are not in the table by 0. `lowest` is 0, or kPrunedId to let that pass.
+// Corrects what is bad as BoundsCheck::kIgnore describes. REQUIRES: `offsets` has an entry for each
+// bag and one more, and `sizes` has as many ranks for each feature.
+CheckedBatch CheckBatch(const TbeConfig& config, std::vector<int64_t> ids,
+                        std::vector<int64_t> offsets, const BatchSizes& sizes);
+
+// Makes one batch of two. Its output is 1-D: that of `all`, then that of `more`.
+void Append(CheckedBatch& all, const CheckedBatch& more);
+
+// The ids go to the source, and the rest of the batch stays.
+std::unique_ptr<Lease> Acquire(RowSource& source, CheckedBatch& checked);
+
+// Calls work(position of its first id, lease) for a few of the ids at a time. That bounds how far a
+// long list overflows a cache.
+void ForEachLease(RowSource& source, int64_t table, std::span<const int64_t> ids, int64_t row_bytes,
+                  const std::function<void(int64_t, Lease&)>& work);
+
+// What the kernels take. It points into the arguments.
+kernels::Bags BagsOf(const CheckedBatch& checked, std::span<const int64_t> ids,
+                     std::span<const int64_t> rows);
+std::vector<kernels::Feature> FeaturesOf(const TbeConfig& config, const CheckedBatch& checked,
+                                         const RowSource& source);
+
+// Replaces the ids that are not in the table by 0, or by kPrunedId if it has no rows. `lowest` is
+// 0, or kPrunedId to let that pass.
 void ReplaceBadIds(const TbeConfig& config, int64_t table, int64_t lowest, std::span<int64_t> ids,
                    BoundsErrors& errors);
 

@@ -16,6 +16,11 @@ void Need(bool condition, std::format_string<Args...> message, Args&&... args) {
   if (!condition) throw InputError(StrFormat(message, std::forward<Args>(args)...));
 }
 
+void CheckRange(const std::string& whose, InitRange range) {
+  Need(std::isfinite(range.upper - range.lower) && range.lower <= range.upper,
+       "{}init_lower {} and init_upper {} are not a range", whose, range.lower, range.upper);
+}
+
 }  // namespace
 
 std::string TableLabel(const TbeConfig& config, int64_t table) {
@@ -23,18 +28,35 @@ std::string TableLabel(const TbeConfig& config, int64_t table) {
   return name.empty() ? StrFormat("table {}", table) : StrFormat("table {} ({})", table, name);
 }
 
+InitRange InitRangeOf(const TbeConfig& config, int64_t table) {
+  return {config.tables[table].init_lower.value_or(config.init_lower),
+          config.tables[table].init_upper.value_or(config.init_upper)};
+}
+
+int64_t OutputWidth(const TbeConfig& config) {
+  if (config.tables[0].pooling == Pooling::kNone) return config.tables[0].dim;
+  int64_t width = 0;
+  for (const int64_t table : config.feature_table_map) width += config.tables[table].dim;
+  return width;
+}
+
 TbeConfig Validated(TbeConfig config) {
   constexpr int64_t kMostRows = int64_t{1} << 46;  // keeps a table's bytes within int64
   const int64_t num_tables = std::ssize(config.tables);
   Need(num_tables > 0, "a TBE needs at least one table");
+  CheckRange("", {config.init_lower, config.init_upper});
   std::set<std::string> names;
   for (int64_t t = 0; t < num_tables; ++t) {
     const TableConfig& table = config.tables[t];
-    Need((table.rows >= 1 && table.rows <= kMostRows) || table.rows == kUnboundedRows,
-         "{}: rows must be from 1 to 2^46 or kUnboundedRows, not {}", TableLabel(config, t),
+    Need((table.rows >= 0 && table.rows <= kMostRows) || table.rows == kUnboundedRows,
+         "{}: rows must be from 0 to 2^46 or kUnboundedRows, not {}", TableLabel(config, t),
          table.rows);
     Need(table.dim >= 1 && table.dim <= kMaxDim, "{}: dim must be from 1 to {}, not {}",
          TableLabel(config, t), kMaxDim, table.dim);
+    CheckRange(TableLabel(config, t) + ": ", InitRangeOf(config, t));
+    Need(table.expire_after_steps.value_or(0) >= 0,
+         "{}: expire_after_steps must be 0 or more, not {}", TableLabel(config, t),
+         table.expire_after_steps.value_or(0));
     const TableConfig& first = config.tables[0];
     Need((table.pooling != Pooling::kNone && first.pooling != Pooling::kNone) ||
              (table.pooling == first.pooling && table.dim == first.dim),
@@ -61,9 +83,6 @@ TbeConfig Validated(TbeConfig config) {
   Validate(config.optimizer);
   Need(config.gpu >= -1 && config.gpu <= INT8_MAX,
        "gpu must be a CUDA device's index, or -1 for the CPU, not {}", config.gpu);
-  Need(std::isfinite(config.init_upper - config.init_lower) &&
-           config.init_lower <= config.init_upper,
-       "init_lower {} and init_upper {} are not a range", config.init_lower, config.init_upper);
   return config;
 }
 
@@ -89,8 +108,10 @@ void Validate(const OptimizerConfig& optimizer) {
 void Validate(const SsdConfig& ssd, const TbeConfig& config) {
   Need(ssd.host_tier_rows >= 0 && ssd.host_tier_rows <= INT32_MAX,
        "host_tier_rows must be from 0 to 2^31 - 1, not {}", ssd.host_tier_rows);
-  Need(ssd.cache_rows >= 1 && ssd.cache_rows <= INT32_MAX,
-       "cache_rows must be from 1 to 2^31 - 1, not {}", ssd.cache_rows);
+  Need(ssd.cache_bytes >= 0 && ssd.cache_bytes <= int64_t{1} << 48,
+       "cache_bytes must be from 0 to 2^48, not {}", ssd.cache_bytes);
+  Need(ssd.cache_rows >= (ssd.cache_bytes > 0 ? 0 : 1) && ssd.cache_rows <= INT32_MAX,
+       "cache_rows must be from 1 to 2^31 - 1, or 0 with cache_bytes, not {}", ssd.cache_rows);
   Need(ssd.prefetch_depth >= 0 && ssd.prefetch_depth <= 4,
        "prefetch_depth must be from 0 to 4, not {}", ssd.prefetch_depth);
   for (int64_t t = 0; t < std::ssize(config.tables); ++t) {

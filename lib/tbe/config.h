@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,7 +33,7 @@ enum class BoundsCheck {
   kNone,     // REQUIRES: the ids are valid. Bad offsets still throw.
 };
 
-// For SGD and Adagrad. Both Adams decay as kDecouple, whatever the mode.
+// For SGD and the Adagrads. Both Adams decay as kDecouple, whatever the mode.
 enum class WeightDecayMode {
   kNone,      // weight_decay has no effect
   kL2,        // weight_decay * w is added to the gradient
@@ -49,6 +50,12 @@ struct TableConfig {
   std::string name;  // optional; names that are given must differ
   Pooling pooling = Pooling::kSum;
   Precision precision = Precision::kFloat32;  // of the stored weights; sums are float32
+  // Each replaces that of the TbeConfig.
+  std::optional<float> init_lower;
+  std::optional<float> init_upper;
+  // A row that none of the last so many steps, nor the one before them, has updated is erased. It
+  // costs up to 70 bytes of host memory for each row that has not yet expired. None or 0: never.
+  std::optional<int64_t> expire_after_steps;
 };
 
 // docs/tbe.md has the formulas.
@@ -85,11 +92,14 @@ struct TbeConfig {
   BoundsCheck bounds_check = BoundsCheck::kFatal;
   // The CUDA device that computes, and holds the tables or the row cache. -1 is the CPU.
   int64_t gpu = -1;
+  // Sums are float32, and are then rounded to this.
+  Precision output_dtype = Precision::kFloat32;
 };
 
 struct SsdConfig {
   StoreOptions store;
-  // Rows kept in memory. The batches in flight may exceed it for as long as they need to.
+  // Rows kept in memory; 0 leaves that to cache_bytes. The batches in flight may exceed both for as
+  // long as they need to.
   int64_t cache_rows = 0;
   // On: optimizer state is part of the stored row, and memory does not grow with the tables.
   // Off: the state of all rows stays in host memory.
@@ -100,12 +110,28 @@ struct SsdConfig {
   CachePolicy cache_policy = CachePolicy::kLru;
   // Rows that host memory keeps after they have left the cache, before they go to the store.
   int64_t host_tier_rows = 0;
+  // What the cached rows may take on the device that computes; 0 leaves that to cache_rows.
+  int64_t cache_bytes = 0;
+  // Makes all rows as wide as the widest table's, as FBGEMM does. For comparisons.
+  bool pad_rows = false;
 };
 
 // Returns the config with feature_table_map filled in. Throws InputError, naming the setting.
 TbeConfig Validated(TbeConfig config);
 void Validate(const OptimizerConfig& optimizer);
 void Validate(const SsdConfig& ssd, const TbeConfig& config);
+
+struct InitRange {
+  float lower;
+  float upper;
+  bool operator==(const InitRange&) const = default;
+};
+
+// Of a table's first weights.
+InitRange InitRangeOf(const TbeConfig& config, int64_t table);
+
+// The sum of the features' dimensions; without pooling, their one dimension. REQUIRES: validated.
+int64_t OutputWidth(const TbeConfig& config);
 
 // "table 2", or "table 2 (clicks)".
 std::string TableLabel(const TbeConfig& config, int64_t table);

@@ -4,12 +4,14 @@
 #include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <bit>
+#include <functional>
 
-#include "kernels/cpu/embedding_init.h"
-#include "kernels/row_rules.h"
 #include "lib/core/error.h"
 #include "lib/core/huge_pages.h"
 #include "lib/core/nvtx.h"
+#include "lib/launch/launch_embedding.h"
+#include "lib/tbe/first_weights.h"
 #include "lib/tbe/inputs.h"
 #include "lib/tbe/link.h"
 
@@ -27,68 +29,129 @@ at::Tensor Allocate(at::IntArrayRef sizes, at::ScalarType dtype, c10::Device dev
   return at::from_blob(buffer->data(), sizes, [buffer](void* /*data*/) {}, dtype);
 }
 
-// `rows` is on the CPU.
-void FillFirstWeights(const TbeConfig& config, int64_t t, int64_t first_id,
-                      const at::Tensor& rows) {
-  const TableConfig& table = config.tables[t];
+// `rows` is on the CPU. Row i is that of id_of(i).
+template <class IdOf>
+void FillFirstWeights(const TbeConfig& config, int64_t table, const at::Tensor& rows,
+                      const IdOf& id_of) {
   std::byte* weights = BytesIn(rows);
+  const int64_t row_bytes = rows.size(1) * rows.element_size();
   at::parallel_for(0, rows.size(0), 1024, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      kernels::cpu::FillFirstWeights(
-          weights + i * table.dim * BytesOf(table.precision), table.precision, table.dim,
-          kernels::RowSeed(config.seed, t, first_id + i), config.init_lower, config.init_upper);
-    }
+    for (int64_t i = begin; i < end; ++i)
+      internal::WriteFirstWeights(config, {table, id_of(i)}, weights + i * row_bytes);
   });
 }
 
 void Initialize(const TbeConfig& config, int64_t table, const at::Tensor& weights) {
-  if (weights.is_cpu()) return FillFirstWeights(config, table, 0, weights);
+  if (weights.is_cpu()) return FillFirstWeights(config, table, weights, std::identity());
   const int64_t rows_at_once = (16 << 20) / weights.size(1);
   for (int64_t first = 0; first < weights.size(0); first += rows_at_once) {
     const at::Tensor part = weights.slice(0, first, first + rows_at_once);
     const at::Tensor on_host = at::empty(part.sizes(), part.scalar_type());
-    FillFirstWeights(config, table, first, on_host);
+    FillFirstWeights(config, table, on_host, [first](int64_t i) { return first + i; });
     part.copy_(on_host);
   }
 }
 
+// A bit for each row of a table.
+class RowSet {
+ public:
+  explicit RowSet(int64_t rows) : words_(rows / 64 + 2) {}
+
+  // A pruned id lands in the first word, which stands for no row.
+  void Add(std::span<const int64_t> ids) {
+    uint64_t* words = words_.data() + 1;
+    for (const int64_t id : ids) words[id >> 6] |= Bit(id);
+  }
+  void Remove(int64_t id) { words_[id / 64 + 1] &= ~Bit(id); }
+
+  std::vector<int64_t> Ids() const {
+    std::vector<int64_t> ids;
+    for (int64_t w = 1; w < std::ssize(words_); ++w) {
+      for (uint64_t bits = words_[w]; bits != 0; bits &= bits - 1)
+        ids.push_back((w - 1) * 64 + std::countr_zero(bits));
+    }
+    return ids;
+  }
+
+ private:
+  static uint64_t Bit(int64_t id) { return uint64_t{1} << (id & 63); }
+
+  std::vector<uint64_t> words_;
+};
+
 // An id is its own row.
 class IdLease : public Lease {
  public:
-  explicit IdLease(std::vector<int64_t> ids) : ids_(std::move(ids)) {}
-  std::span<const int64_t> ids() const override { return ids_; }
-  std::span<const int64_t> rows() const override { return ids_; }
-  void MarkChanged() override {}
+  IdLease(IdBatch batch, std::span<RowSet> changed) : batch_(std::move(batch)), changed_(changed) {}
+  std::span<const int64_t> ids() const override { return batch_.ids; }
+  std::span<const int64_t> rows() const override { return batch_.ids; }
+  void MarkChanged() override {
+    for (size_t r = 0; r < batch_.tables.size(); ++r) changed_[batch_.tables[r]].Add(batch_.run(r));
+  }
 
  private:
-  const std::vector<int64_t> ids_;
+  const IdBatch batch_;
+  const std::span<RowSet> changed_;  // by table
 };
 
 }  // namespace
 
 class DenseTbe::Source : public RowSource {
  public:
-  Source(const TbeConfig& config, c10::Device device, Pages pages) {
+  Source(const TbeConfig& config, c10::Device device, Pages pages) : config_(config) {
     for (int64_t t = 0; t < std::ssize(config.tables); ++t) {
       const TableConfig& table = config.tables[t];
       if (table.rows == kUnboundedRows)
         throw InputError(TableLabel(config, t) + " is unbounded, which needs an SSD TBE");
       RECPERF_RANGE("tbe/initialize", table.rows);
       const TableLayout& layout = layouts_.emplace_back(table, config.optimizer);
-      state_.push_back(
-          Allocate({table.rows, layout.state_bytes}, at::kByte, device, pages).zero_());
+      // A pruned id may be read as row 0.
+      const int64_t rows = std::max<int64_t>(table.rows, 1);
+      state_.push_back(Allocate({rows, layout.state_bytes}, at::kByte, device, pages).zero_());
       const at::Tensor& weights = weights_.emplace_back(
-          Allocate({table.rows, table.dim}, internal::DtypeOf(table.precision), device, pages));
+          Allocate({rows, table.dim}, internal::DtypeOf(table.precision), device, pages));
       // Growing a view of the table must not copy all of it.
       weights.storage().unsafeGetStorageImpl()->set_resizable(false);
       Initialize(config, t, weights);
+      changed_.emplace_back(table.rows);
     }
   }
 
   void Prefetch(IdBatch /*batch*/) override {}
 
   std::unique_ptr<Lease> Acquire(IdBatch batch) override {
-    return std::make_unique<IdLease>(std::move(batch.ids));
+    return std::make_unique<IdLease>(std::move(batch), changed_);
+  }
+
+  void Erase(int64_t table, std::span<const int64_t> ids) override {
+    const c10::Device device = weights_[table].device();
+    const TableLayout& layout = layouts_[table];
+    const int64_t dim = config_.tables[table].dim;
+    const size_t rows_at_once = (1 << 20) / dim;
+    for (size_t first = 0; first < ids.size(); first += rows_at_once) {
+      const auto some = ids.subspan(first, std::min(rows_at_once, ids.size() - first));
+      const int64_t count = std::ssize(some);
+      const at::Tensor rows = internal::Staging(device, {count}, at::kLong);
+      std::ranges::copy(some, rows.mutable_data_ptr<int64_t>());
+      const auto overwrite = [&](std::byte* array, const at::Tensor& values) {
+        const int64_t bytes = values.size(1) * values.element_size();
+        internal::MoveRowsAndWait(device, {array, bytes, rows.const_data_ptr<int64_t>(), count,
+                                           BytesIn(values), bytes, /*into_array=*/true});
+      };
+      const at::Tensor weights =
+          internal::Staging(device, {count, dim}, weights_[table].scalar_type());
+      FillFirstWeights(config_, table, weights, [some](int64_t i) { return some[i]; });
+      overwrite(Rows(table).weights.data, weights);
+      if (layout.state_bytes > 0) {
+        overwrite(BytesIn(state_[table]),
+                  internal::Staging(device, {count, layout.state_bytes}, at::kByte).zero_());
+      }
+    }
+    for (const int64_t id : ids) changed_[table].Remove(id);
+  }
+
+  void ListIds(int64_t table, const RowStore::TakeIds& take) override {
+    take(changed_[table].Ids());
   }
 
   // No address is kept: share_memory_() on a view, or a copy on write, gives a table other memory.
@@ -105,9 +168,13 @@ class DenseTbe::Source : public RowSource {
     return std::ranges::any_of(weights_, [](const at::Tensor& t) { return !t.storage().unique(); });
   }
 
-  at::Tensor weights(int64_t table) const { return weights_[table].detach(); }
+  at::Tensor weights(int64_t table) const {
+    return weights_[table].narrow(0, 0, config_.tables[table].rows).detach();
+  }
 
  private:
+  const TbeConfig config_;
+  std::vector<RowSet> changed_;
   std::vector<at::Tensor> weights_;
   std::vector<at::Tensor> state_;
   std::vector<TableLayout> layouts_;

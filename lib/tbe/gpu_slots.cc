@@ -5,6 +5,8 @@
 #include <c10/core/StreamGuard.h>
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "lib/launch/cuda_stream.h"
 #include "lib/launch/launch_embedding.h"
@@ -24,13 +26,12 @@ c10::Stream SideStream(c10::Device gpu) {
 // are launched later see the rows, and no block is freed while that stream uses it.
 class GpuMemory final : public SlotMemory {
  public:
-  GpuMemory(c10::Device gpu, int64_t row_bytes)
-      : gpu_(gpu), row_bytes_(row_bytes), side_(SideStream(gpu)) {}
+  GpuMemory(c10::Device gpu, int64_t unit) : gpu_(gpu), unit_(unit), side_(SideStream(gpu)) {}
 
   std::byte* rows() const override { return BytesIn(rows_); }
 
-  void Grow(int64_t slots) override {
-    const at::Tensor grown = at::empty({slots * row_bytes_}, at::dtype(at::kByte).device(gpu_));
+  void Grow(int64_t bytes) override {
+    const at::Tensor grown = at::empty({bytes}, at::dtype(at::kByte).device(gpu_));
     if (rows_.defined()) {
       grown.narrow(0, 0, rows_.numel()).copy_(rows_);
       // The old block may belong to another stream, which could reuse it at once.
@@ -45,54 +46,80 @@ class GpuMemory final : public SlotMemory {
     return [this, event] { event->block(side_); };
   }
 
-  void CopyOut(std::span<const int32_t> slots, std::byte* packed) override {
-    Stage(slots);
+  void CopyOut(std::span<const Place> places, std::span<std::byte* const> to) override {
+    const std::vector<std::byte*> staged = Stage(places);
     Move(/*into_array=*/false);
-    std::copy_n(BytesIn(staged_rows_), staged_ * row_bytes_, packed);
+    for (size_t i = 0; i < places.size(); ++i) std::copy_n(staged[i], places[i].bytes, to[i]);
   }
 
-  std::vector<std::byte*> BeginFill(std::span<const int32_t> slots) override {
-    Stage(slots);
-    std::vector<std::byte*> addresses(slots.size());
-    std::byte* first = BytesIn(staged_rows_);
-    for (int64_t i = 0; i < staged_; ++i) addresses[i] = first + i * row_bytes_;
-    return addresses;
+  std::vector<std::byte*> BeginFill(std::span<const Place> places) override {
+    return Stage(places);
   }
-
   void EndFill() override { Move(/*into_array=*/true); }
 
  private:
-  void Stage(std::span<const int32_t> slots) {
-    staged_ = std::ssize(slots);
-    if (!staged_slots_.defined() || staged_slots_.numel() < staged_) {
-      // Without a current device, pinning would start up GPU 0.
-      const c10::StreamGuard guard(side_);
-      const int64_t capacity = staged_ + staged_ / 4 + 1;
-      staged_rows_ = Staging(gpu_, {capacity * row_bytes_}, at::kByte);
-      staged_slots_ = Staging(gpu_, {capacity}, at::kLong);
+  // Rows of one size, which one launch moves.
+  struct Group {
+    int64_t count = 0;
+    int64_t* rows = nullptr;
+    std::byte* packed = nullptr;
+  };
+
+  void Reserve(at::Tensor& staging, int64_t elements, at::ScalarType dtype) const {
+    if (staging.defined() && staging.numel() >= elements) return;
+    // Without a current device, pinning would start up GPU 0.
+    const c10::StreamGuard guard(side_);
+    staging = Staging(gpu_, {elements + elements / 4 + 1}, dtype);
+  }
+
+  // Returns where each row is in the staging.
+  std::vector<std::byte*> Stage(std::span<const Place> places) {
+    groups_.clear();
+    int64_t total = 0;
+    for (const Place place : places) {
+      ++groups_[place.bytes].count;
+      total += place.bytes;
     }
-    std::ranges::copy(slots, staged_slots_.mutable_data_ptr<int64_t>());
+    Reserve(staged_rows_, total, at::kByte);
+    Reserve(staged_numbers_, std::ssize(places), at::kLong);
+    auto* numbers = staged_numbers_.mutable_data_ptr<int64_t>();
+    std::byte* packed = BytesIn(staged_rows_);
+    for (auto& [bytes, group] : groups_) {
+      const int64_t count = group.count;
+      group = {0, std::exchange(numbers, numbers + count),
+               std::exchange(packed, packed + count * bytes)};
+    }
+    std::vector<std::byte*> addresses;
+    addresses.reserve(places.size());
+    for (const Place place : places) {
+      Group& group = groups_[place.bytes];
+      addresses.push_back(group.packed + group.count * place.bytes);
+      group.rows[group.count++] = place.offset / unit_;
+    }
+    return addresses;
   }
 
   void Move(bool into_array) {
     const c10::StreamGuard guard(side_);
-    MoveRowsAndWait(gpu_, {rows(), row_bytes_, staged_slots_.const_data_ptr<int64_t>(), staged_,
-                           BytesIn(staged_rows_), row_bytes_, into_array});
+    for (const auto& [bytes, group] : groups_) {
+      MoveRowsAndWait(gpu_,
+                      {rows(), unit_, group.rows, group.count, group.packed, bytes, into_array});
+    }
   }
 
   const c10::Device gpu_;
-  const int64_t row_bytes_;
+  const int64_t unit_;
   const c10::Stream side_;
   at::Tensor rows_;
-  at::Tensor staged_slots_;
+  at::Tensor staged_numbers_;
   at::Tensor staged_rows_;
-  int64_t staged_ = 0;
+  std::map<int64_t, Group> groups_;  // by size
 };
 
 }  // namespace
 
-std::unique_ptr<SlotMemory> GpuSlots(c10::Device gpu, int64_t row_bytes) {
-  return std::make_unique<GpuMemory>(gpu, row_bytes);
+std::unique_ptr<SlotMemory> GpuSlots(c10::Device gpu, int64_t unit) {
+  return std::make_unique<GpuMemory>(gpu, unit);
 }
 
 }  // namespace recperf::internal

@@ -10,7 +10,7 @@
 namespace recperf::internal {
 
 // Cache slots on a GPU. Rows pass through pinned staging, moved by a kernel on a side stream, so
-// that only the cache's worker ever waits for the GPU.
-std::unique_ptr<SlotMemory> GpuSlots(c10::Device gpu, int64_t row_bytes);
+// that only the cache's worker ever waits for the GPU. REQUIRES: places are multiples of `unit`.
+std::unique_ptr<SlotMemory> GpuSlots(c10::Device gpu, int64_t unit);
 
 }  // namespace recperf::internal

@@ -35,7 +35,7 @@ void HostState::ForChangedPieces(const Move& move) {
 }
 
 HostState::HostState(const TbeConfig& config, const RowLayout& layout, RowStore& store)
-    : layout_(layout), store_(store), piece_bytes_(layout.stored().bytes()) {
+    : layout_(layout), store_(store), piece_bytes_(store.format().bytes()) {
   const bool resumed = !store.metadata().empty();
   for (int64_t t = 0; t < std::ssize(config.tables); ++t) {
     const int64_t bytes = config.tables[t].rows * layout.state_bytes_in_memory(t);
@@ -61,23 +61,41 @@ void HostState::Restore(std::span<const RowKey> keys, std::span<std::byte* const
   }
 }
 
+std::byte* HostState::Change(RowKey key) {
+  const int64_t bytes = layout_.table(key.table).state_bytes;
+  Table& table = tables_[key.table];
+  const int64_t start = key.id * bytes;
+  for (int64_t piece = start / piece_bytes_; piece * piece_bytes_ < start + bytes; ++piece)
+    table.changed[piece] = true;
+  return &table.bytes[start];
+}
+
 void HostState::Take(std::span<const RowKey> keys, std::span<std::byte* const> rows) {
   for (size_t i = 0; i < keys.size(); ++i) {
     const TableLayout& layout = layout_.table(keys[i].table);
-    Table& table = tables_[keys[i].table];
-    const int64_t start = keys[i].id * layout.state_bytes;
-    std::copy_n(rows[i] + layout.state_offset, layout.state_bytes, &table.bytes[start]);
+    std::copy_n(rows[i] + layout.state_offset, layout.state_bytes, Change(keys[i]));
     std::fill_n(rows[i] + layout.state_offset, layout.state_bytes, std::byte{0});
-    for (int64_t piece = start / piece_bytes_; piece * piece_bytes_ < start + layout.state_bytes;
-         ++piece) {
-      table.changed[piece] = true;
-    }
   }
+}
+
+void HostState::Clear(std::span<const RowKey> keys) {
+  for (const RowKey key : keys)
+    std::fill_n(Change(key), layout_.table(key.table).state_bytes, std::byte{0});
 }
 
 void HostState::WriteToStore() {
   ForChangedPieces([this](const auto& keys, const auto& rows) {
-    store_.Write(keys, std::vector<const std::byte*>(rows.begin(), rows.end()));
+    std::vector<RowKey> empty;
+    std::vector<RowKey> used;
+    std::vector<const std::byte*> pieces;
+    for (size_t i = 0; i < keys.size(); ++i) {
+      const bool zeros = std::all_of(rows[i], rows[i] + piece_bytes_,
+                                     [](std::byte value) { return value == std::byte{0}; });
+      (zeros ? empty : used).push_back(keys[i]);
+      if (!zeros) pieces.push_back(rows[i]);
+    }
+    store_.Erase(empty);
+    store_.Write(used, pieces);
   });
 }
 

@@ -1,8 +1,8 @@
 // Optimizer state that is not offloaded: that of all rows, in host memory. Needs no libtorch.
 //
 // So that checkpoints and snapshots hold it too, it is copied to the store in pieces. Those of
-// table t are the rows of table 2^31 + t: its rows' states in id order, cut to the store's row
-// size. A piece that is absent is zeros.
+// table t are the rows of table 2^31 + t: its rows' states in id order, cut to the store's usual
+// row size. A piece that is absent is zeros.
 
 #pragma once
 
@@ -27,6 +27,9 @@ class HostState {
   // Leaves zeros in the rows.
   void Take(std::span<const RowKey> keys, std::span<std::byte* const> rows);
 
+  // Sets their state to zero. It runs alone.
+  void Clear(std::span<const RowKey> keys);
+
   // Writes the pieces that have changed.
   void WriteToStore();
   // As Restore, from a snapshot that followed WriteToStore. Thread-safe.
@@ -39,6 +42,8 @@ class HostState {
     std::vector<bool> changed;  // by piece
   };
 
+  // A row's state, for a change to it.
+  std::byte* Change(RowKey key);
   // Calls move(keys, rows) for the pieces that have changed, and marks them unchanged.
   template <class Move>
   void ForChangedPieces(const Move& move);

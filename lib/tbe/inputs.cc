@@ -34,6 +34,25 @@ void Refuse(const BoundsErrors& errors) {
   TORCH_CHECK(errors.count == 0, "TBE: ", errors.first);
 }
 
+void CheckBatchSizes(const TbeConfig& config, const BatchSizes& sizes, int64_t num_bags) {
+  constexpr char kName[] = "TBE: batch_size_per_feature_per_rank ";
+  TORCH_CHECK(config.tables[0].pooling != Pooling::kNone, kName, "needs tables that pool");
+  TORCH_CHECK(sizes.size() == config.feature_table_map.size(), kName, "has ", sizes.size(),
+              " lists, but there are ", config.feature_table_map.size(), " features");
+  int64_t total = 0;
+  for (const std::vector<int64_t>& by_rank : sizes) {
+    TORCH_CHECK(!by_rank.empty() && by_rank.size() == sizes[0].size(), kName,
+                "needs the same number of ranks for each feature, and at least one");
+    for (const int64_t size : by_rank) {
+      TORCH_CHECK(size >= 0 && size <= INT32_MAX, kName, "has the size ", size,
+                  ", which is not from 0 to 2^31 - 1");
+      total += size;
+    }
+  }
+  TORCH_CHECK(total == num_bags, kName, "adds up to ", total, ", so offsets needs ", total + 1,
+              " entries, not ", num_bags + 1);
+}
+
 }  // namespace
 
 const TableConfig& TableOf(const TbeConfig& config, int64_t table) {
@@ -43,19 +62,35 @@ const TableConfig& TableOf(const TbeConfig& config, int64_t table) {
 }
 
 CheckedBatch ReadBatch(const TbeConfig& config, const at::Tensor& indices,
-                       const at::Tensor& offsets) {
+                       const at::Tensor& offsets, const BatchSizes& sizes,
+                       const at::Tensor& per_sample_weights) {
   std::vector<int64_t> bounds = ReadIntegers("offsets", offsets);
   const int64_t features = std::ssize(config.feature_table_map);
   const int64_t num_bags = std::ssize(bounds) - 1;
-  TORCH_CHECK(num_bags >= 0 && num_bags % features == 0, "TBE: with ", features,
+  if (!sizes.empty()) CheckBatchSizes(config, sizes, num_bags);
+  TORCH_CHECK(!sizes.empty() || (num_bags >= 0 && num_bags % features == 0), "TBE: with ", features,
               " features, offsets needs ", features, " * batch size + 1 entries, not ",
               bounds.size());
   TORCH_CHECK(num_bags <= INT32_MAX && indices.numel() <= INT32_MAX,
               "TBE: a batch has at most 2^31 - 1 bags, and as many ids");
-  CheckedBatch checked = CheckBatch(config, ReadIntegers("indices", indices), std::move(bounds));
+  CheckedBatch checked =
+      CheckBatch(config, ReadIntegers("indices", indices), std::move(bounds), sizes);
   if (config.bounds_check == BoundsCheck::kFatal || config.bounds_check == BoundsCheck::kNone)
     Refuse(checked.errors);
+  if (per_sample_weights.defined()) {
+    const at::Tensor weights =
+        ReadFloats("per_sample_weights", per_sample_weights, indices.sizes(), at::kCPU);
+    checked.sample_weights.assign(weights.const_data_ptr<float>(),
+                                  weights.const_data_ptr<float>() + weights.numel());
+  }
   return checked;
+}
+
+void CountBadInputs(const TbeConfig& config, const BoundsErrors& errors, int64_t& total) {
+  if (config.bounds_check != BoundsCheck::kWarning || errors.count == 0) return;
+  if (total == 0)
+    TORCH_WARN("TBE: ", errors.first, ". This is corrected; bad_inputs() counts such cases.");
+  total += errors.count;
 }
 
 std::vector<int64_t> ReadIds(const TbeConfig& config, int64_t table, const at::Tensor& ids) {
@@ -70,10 +105,14 @@ std::vector<int64_t> ReadIds(const TbeConfig& config, int64_t table, const at::T
 at::Tensor ReadFloats(const char* name, const at::Tensor& tensor, at::IntArrayRef sizes,
                       c10::Device device) {
   at::Tensor plain = PlainAndContiguous(name, tensor, device);
-  TORCH_CHECK(plain.scalar_type() == at::kFloat && plain.sizes() == sizes, "TBE: ", name,
-              " must be Float of size ", sizes, ", not ", plain.scalar_type(), " of size ",
-              plain.sizes());
-  return plain;
+  const at::ScalarType dtype = plain.scalar_type();
+  TORCH_CHECK((dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16) &&
+                  plain.sizes() == sizes,
+              "TBE: ", name, " must be Float, Half or BFloat16 of size ", sizes, ", not ", dtype,
+              " of size ", plain.sizes());
+  if (dtype == at::kFloat) return plain;
+  const at::NoGradGuard no_grad;
+  return plain.to(at::kFloat);
 }
 
 at::ScalarType DtypeOf(Precision precision) {
@@ -86,6 +125,11 @@ at::ScalarType DtypeOf(Precision precision) {
       return at::kBFloat16;
   }
   __builtin_unreachable();
+}
+
+at::Tensor AsOutput(const TbeConfig& config, at::Tensor sums) {
+  if (config.output_dtype == Precision::kFloat32) return sums;
+  return sums.to(DtypeOf(config.output_dtype));
 }
 
 std::vector<int64_t> SizesOf(const PartLayout& part, int64_t rows) {

@@ -31,7 +31,7 @@ class KeyedTbe {
   // As Tbe::Prefetch.
   void Prefetch(const KeyedJaggedTensor& batch);
 
-  // Returns float32 [batch size, total width], outside autograd. The batch's keys may come in any
+  // Returns [batch size, total width], outside autograd. The batch's keys may come in any
   // order, and unused ones are ignored. Fails on a missing feature, an id outside its table, or a
   // batch with weights if a table pools by mean.
   KeyedTensor Forward(const KeyedJaggedTensor& batch);

@@ -30,8 +30,11 @@ Choices ChoicesOf(OptimizerKind /*type*/) {
           {{"rowwise_adagrad", "exact_rowwise_adagrad"},
            {"sgd", "exact_sgd"},
            {"partial_rowwise_adam"},
-           {"adam"}}};
+           {"adam"},
+           {"adagrad", "exact_adagrad"}}};
 }
+
+Choices ChoicesOf(QuantizedPrecision /*type*/) { return {"precision", {{"int8"}, {"int4"}}}; }
 
 Choices ChoicesOf(WeightDecayMode /*type*/) {
   return {"weight decay mode", {{"none"}, {"l2"}, {"decouple"}}};
@@ -86,6 +89,7 @@ Enum Parse(std::string_view text) {
   template Enum Parse(std::string_view)
 RECPERF_NAMED(Pooling);
 RECPERF_NAMED(Precision);
+RECPERF_NAMED(QuantizedPrecision);
 RECPERF_NAMED(OptimizerKind);
 RECPERF_NAMED(WeightDecayMode);
 RECPERF_NAMED(BoundsCheck);

@@ -1,4 +1,4 @@
-// The methods of Tbe that read and write rows by id.
+// The methods of Tbe that read, write and erase rows by id.
 
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
@@ -10,6 +10,7 @@
 #include "lib/launch/launch_embedding.h"
 #include "lib/tbe/inputs.h"
 #include "lib/tbe/link.h"
+#include "lib/tbe/row_ages.h"
 #include "lib/tbe/tbe.h"
 
 namespace recperf {
@@ -22,17 +23,12 @@ void MovePart(const Tbe& tbe, RowSource& source, int64_t table, RowPart part,
               std::span<const int64_t> ids, const at::Tensor& packed, bool into_table) {
   const TableLayout layout(tbe.config().tables[table], tbe.config().optimizer);
   const int64_t bytes = layout[part].bytes();
-  // This bounds how far a long list overflows a cache.
-  const size_t rows_at_once =
-      std::min<int64_t>(1 << 14, (8 << 20) / (layout.state_offset + layout.state_bytes));
-  for (size_t first = 0; first < ids.size(); first += rows_at_once) {
-    const auto some = ids.subspan(first, std::min(rows_at_once, ids.size() - first));
-    const int64_t count = std::ssize(some);
-    const std::unique_ptr<Lease> lease =
-        source.Acquire({{some.begin(), some.end()}, {0, count}, {table}});
-    if (into_table) lease->MarkChanged();
+  const int64_t row_bytes = layout.state_offset + layout.state_bytes;
+  ForEachLease(source, table, ids, row_bytes, [&](int64_t first, Lease& lease) {
+    if (into_table) lease.MarkChanged();
+    const int64_t count = std::ssize(lease.ids());
     const at::Tensor rows = Staging(tbe.device(), {count}, at::kLong);
-    std::ranges::copy(lease->rows(), rows.mutable_data_ptr<int64_t>());
+    std::ranges::copy(lease.rows(), rows.mutable_data_ptr<int64_t>());
     const kernels::RowArray array = source.Rows(table);
     const kernels::Field field =
         std::array{array.weights, array.momentum1, array.momentum2}[static_cast<size_t>(part)];
@@ -40,7 +36,7 @@ void MovePart(const Tbe& tbe, RowSource& source, int64_t table, RowPart part,
         tbe.device(),
         {field.data, field.stride, rows.const_data_ptr<int64_t>(), count,
          static_cast<std::byte*>(packed.mutable_data_ptr()) + first * bytes, bytes, into_table});
-  }
+  });
 }
 
 // A GPU writes rows in no order, so all values of an id are made the same as its last.
@@ -76,7 +72,7 @@ at::Tensor Tbe::ReadPart(int64_t table, RowPart part, const at::Tensor& ids) {
 }
 
 void Tbe::WritePart(int64_t table, RowPart part, const at::Tensor& ids, const at::Tensor& values) {
-  const auto call = Enter();
+  const auto call = EnterToChange();
   const std::vector<int64_t> all = ReadIds(config_, table, ids);
   const PartLayout layout = TableLayout(config_.tables[table], config_.optimizer)[part];
   const std::vector<int64_t> sizes = SizesOf(layout, ids.numel());
@@ -90,8 +86,10 @@ void Tbe::WritePart(int64_t table, RowPart part, const at::Tensor& ids, const at
   const at::Tensor packed = Staging(device_, sizes, DtypeOf(layout.precision)).copy_(values);
   if (device_.is_cuda()) RepeatLastValues(all, packed, layout.bytes());
   if (part == RowPart::kWeights) KeepSeenRows();
-  link_->failure.Guard(
-      [&] { MovePart(*this, *source_, table, part, all, packed, /*into_table=*/true); });
+  link_->failure.Guard([&] {
+    MovePart(*this, *source_, table, part, all, packed, /*into_table=*/true);
+    if (RowAges* ages = ages_->Of(table)) ages->Start(all);
+  });
 }
 
 at::Tensor Tbe::Weights(int64_t table, const at::Tensor& ids) {
@@ -113,6 +111,28 @@ void Tbe::SetOptimizerState(int64_t table, const at::Tensor& ids, const at::Tens
                             int64_t which) {
   RECPERF_RANGE("tbe/write_state", ids.numel());
   WritePart(table, StatePart(which), ids, values);
+}
+
+void Tbe::Erase(int64_t table, const at::Tensor& ids) {
+  RECPERF_RANGE("tbe/erase", ids.numel());
+  const auto call = EnterToChange();
+  const std::vector<int64_t> all = ReadIds(config_, table, ids);
+  KeepSeenRows();
+  link_->failure.Guard([&] {
+    source_->Erase(table, all);
+    if (RowAges* ages = ages_->Of(table)) ages->Forget(all);
+  });
+}
+
+at::Tensor Tbe::StoredIds(int64_t table) {
+  RECPERF_RANGE("tbe/stored_ids");
+  const auto call = Enter();
+  TableOf(config_, table);
+  std::vector<int64_t> all;
+  source_->ListIds(table, [&all](std::span<const int64_t> ids) {
+    all.insert(all.end(), ids.begin(), ids.end());
+  });
+  return at::tensor(all, at::kLong);
 }
 
 }  // namespace recperf

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/tbe_args.h"
+#include "lib/core/error.h"
 #include "lib/tbe/row_layout.h"
 
 namespace recperf {
@@ -19,6 +20,10 @@ struct IdBatch {
   std::vector<int64_t> starts;
   std::vector<int64_t> tables;
   bool training = false;
+
+  std::span<const int64_t> run(size_t r) const {
+    return std::span(ids).subspan(starts[r], starts[r + 1] - starts[r]);
+  }
   bool operator==(const IdBatch&) const = default;
 };
 
@@ -30,6 +35,8 @@ class Lease {
   // For each id, its row in RowSource::Rows of its table; negative for a pruned id.
   virtual std::span<const int64_t> rows() const = 0;
   virtual void MarkChanged() = 0;
+  // rows() holds for as long as this stays the same.
+  virtual int64_t version() const { return 0; }
 };
 
 class RowSource {
@@ -38,8 +45,17 @@ class RowSource {
   // A hint that Acquire will be called with these ids.
   virtual void Prefetch(IdBatch batch) = 0;
   virtual std::unique_ptr<Lease> Acquire(IdBatch batch) = 0;
-  // Valid until the next Prefetch or Acquire, and not beyond the TBE's call.
+  // Valid until the next Prefetch, Acquire or Erase, and not beyond the TBE's call.
   virtual kernels::RowArray Rows(int64_t table) const = 0;
+  // Gives the rows their first values again, also those of a lease.
+  virtual void Erase(int64_t /*table*/, std::span<const int64_t> /*ids*/) {
+    throw InputError("this kind of TBE cannot erase rows");
+  }
+  // Those that a lease has changed since they were last erased.
+  virtual void ListIds(int64_t /*table*/, const RowStore::TakeIds& /*take*/) {
+    throw InputError("this kind of TBE cannot list its rows");
+  }
+  virtual bool ReadOnly() const { return false; }
   // Whether a forked child can use and destroy its copy.
   virtual bool SurvivesFork() const { return true; }
   // Whether the user can now change rows without a call of the TBE.

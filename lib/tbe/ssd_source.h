@@ -1,12 +1,12 @@
-// The SSD TBE's rows: a cache in front of the stored rows, and the batches that were announced.
+// The SSD TBE's rows: a cache in front of the stored rows.
 
 #pragma once
 
-#include <deque>
+#include <map>
 #include <memory>
 
-#include "lib/cache/row_cache.h"
-#include "lib/tbe/row_source.h"
+#include "lib/tbe/cached_rows.h"
+#include "lib/tbe/id_list.h"
 #include "lib/tbe/ssd_tbe.h"
 #include "lib/tbe/stored_rows.h"
 
@@ -18,31 +18,27 @@ struct RowSnapshot {
   std::unique_ptr<RowStore::Snapshot> moment;  // after rows, whose store it needs
 };
 
-class SsdTbe::Source : public RowSource {
+class SsdTbe::Source : public internal::CachedRows {
  public:
-  Source(const TbeConfig& config, const SsdConfig& ssd, c10::Device device);
-  ~Source() override;
+  Source(std::shared_ptr<internal::StoredRows> stored, const SsdConfig& ssd, c10::Device device);
 
-  void Prefetch(IdBatch batch) override;
-  std::unique_ptr<Lease> Acquire(IdBatch batch) override;
   kernels::RowArray Rows(int64_t table) const override;
-  bool SurvivesFork() const override { return false; }
+  void ListIds(int64_t table, const RowStore::TakeIds& take) override;
+  bool ReadOnly() const override { return stored_->read_only(); }
 
-  // Of all that has been trained or written so far.
+  // Both are of all that has been trained or written so far. Callers share one until a row changes.
   std::shared_ptr<const RowSnapshot> Snapshot();
+  std::shared_ptr<const internal::IdList> Ids(int64_t table);
 
   internal::StoredRows& stored() { return *stored_; }
-  internal::RowCache& cache() { return cache_; }
 
  private:
-  class CacheLease;
+  void ForgetIfChanged();
 
-  const int64_t depth_;
   const std::shared_ptr<internal::StoredRows> stored_;
-  internal::RowCache cache_;
-  std::deque<std::unique_ptr<CacheLease>> prefetched_;
-  // The latest snapshot, until a row changes.
+  int64_t seen_changes_ = 0;
   std::weak_ptr<const RowSnapshot> snapshot_;
+  std::map<int64_t, std::weak_ptr<const internal::IdList>> ids_;
 };
 
 }  // namespace recperf

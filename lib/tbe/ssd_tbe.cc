@@ -1,112 +1,77 @@
 #include "lib/tbe/ssd_tbe.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "lib/core/error.h"
 #include "lib/core/nvtx.h"
 #include "lib/tbe/gpu_slots.h"
+#include "lib/tbe/inputs.h"
 #include "lib/tbe/link.h"
 #include "lib/tbe/ssd_source.h"
 
 namespace recperf {
-namespace {
 
-internal::RowCache::Ticket Request(internal::RowCache& cache, const IdBatch& batch) {
-  std::vector<internal::IdRun> runs;
-  runs.reserve(batch.tables.size());
-  for (size_t r = 0; r < batch.tables.size(); ++r) {
-    runs.push_back({batch.tables[r], std::span(batch.ids).subspan(
-                                         batch.starts[r], batch.starts[r + 1] - batch.starts[r])});
-  }
-  return cache.Request(runs,
-                       batch.training ? internal::Access::kTraining : internal::Access::kReadOnly);
-}
-
-}  // namespace
-
-class SsdTbe::Source::CacheLease : public Lease {
- public:
-  CacheLease(Source& source, IdBatch batch)
-      : source_(source), batch_(std::move(batch)), ticket_(Request(source.cache_, batch_)) {}
-  ~CacheLease() override { source_.cache_.Release(ticket_); }
-
-  std::span<const int64_t> ids() const override { return batch_.ids; }
-  std::span<const int64_t> rows() const override { return ticket_.slots; }
-  void MarkChanged() override {
-    source_.cache_.MarkDirty(ticket_);
-    source_.snapshot_.reset();
-  }
-
-  const IdBatch& batch() const { return batch_; }
-  void Await() { source_.cache_.Await(ticket_); }
-
- private:
-  Source& source_;
-  const IdBatch batch_;
-  const internal::RowCache::Ticket ticket_;
-};
-
-SsdTbe::Source::Source(const TbeConfig& config, const SsdConfig& ssd, c10::Device device)
-    : depth_(ssd.prefetch_depth),
-      stored_(std::make_shared<internal::StoredRows>(config, ssd)),
-      cache_({ssd.cache_rows, ssd.write_back, ssd.cache_policy, ssd.host_tier_rows},
-             stored_->layout().cached_bytes(), *stored_,
-             device.is_cuda() ? internal::GpuSlots(device, stored_->layout().cached_bytes())
-                              : nullptr) {}
-
-SsdTbe::Source::~Source() = default;
-
-void SsdTbe::Source::Prefetch(IdBatch batch) {
-  if (depth_ == 0) return;
-  // A hint that is never used must not pin its rows for good.
-  if (std::ssize(prefetched_) > depth_) prefetched_.pop_front();
-  prefetched_.push_back(std::make_unique<CacheLease>(*this, std::move(batch)));
-}
-
-std::unique_ptr<Lease> SsdTbe::Source::Acquire(IdBatch batch) {
-  std::unique_ptr<CacheLease> lease;
-  const auto match = std::ranges::find(prefetched_, batch, &CacheLease::batch);
-  if (match == prefetched_.end()) {
-    lease = std::make_unique<CacheLease>(*this, std::move(batch));
-  } else {
-    lease = std::move(*match);
-    prefetched_.erase(prefetched_.begin(), match + 1);
-  }
-  lease->Await();
-  return lease;
-}
+SsdTbe::Source::Source(std::shared_ptr<internal::StoredRows> stored, const SsdConfig& ssd,
+                       c10::Device device)
+    : CachedRows(stored->config(), ssd, stored->slot_bytes(), stored,
+                 device.is_cuda() ? internal::GpuSlots(device, RowLayout::kGpuAlignment) : nullptr),
+      stored_(std::move(stored)) {}
 
 kernels::RowArray SsdTbe::Source::Rows(int64_t table) const {
   const TableLayout& layout = stored_->layout().table(table);
-  const int64_t stride = stored_->layout().cached_bytes();
-  return RowArrayOf(layout, cache_.num_slots(), cache_.rows(), stride,
-                    cache_.rows() + layout.state_offset, stride);
+  std::byte* rows = cache().rows();
+  return RowArrayOf(layout, cache().num_strides(), rows, cache().stride(),
+                    rows + layout.state_offset, cache().stride());
+}
+
+void SsdTbe::Source::ListIds(int64_t table, const RowStore::TakeIds& take) {
+  cache().Flush();
+  stored_->store().ListIds(table, take);
+}
+
+void SsdTbe::Source::ForgetIfChanged() {
+  if (std::exchange(seen_changes_, changes()) == changes()) return;
+  snapshot_.reset();
+  ids_.clear();
 }
 
 std::shared_ptr<const RowSnapshot> SsdTbe::Source::Snapshot() {
+  ForgetIfChanged();
   std::shared_ptr<const RowSnapshot> snapshot = snapshot_.lock();
   if (snapshot != nullptr) return snapshot;
   RECPERF_RANGE("tbe/snapshot");
-  cache_.Flush();
+  cache().Flush();
   snapshot_ = snapshot = std::make_shared<const RowSnapshot>(stored_, stored_->TakeSnapshot());
   return snapshot;
 }
 
+std::shared_ptr<const internal::IdList> SsdTbe::Source::Ids(int64_t table) {
+  ForgetIfChanged();
+  if (auto known = ids_[table].lock()) return known;
+  const auto list = std::make_shared<internal::IdList>();
+  ListIds(table, [&](std::span<const int64_t> ids) { list->Append(ids); });
+  ids_[table] = list;
+  return list;
+}
+
 SsdTbe::SsdTbe(TbeConfig config, const SsdConfig& ssd) : Tbe(Validated(std::move(config))) {
   Validate(ssd, this->config());
-  auto source = std::make_unique<Source>(this->config(), ssd, device());
+  auto stored = std::make_shared<internal::StoredRows>(this->config(), ssd);
+  stored->LoadAges(ages());
+  auto source = std::make_unique<Source>(std::move(stored), ssd, device());
   source_ = source.get();
   Attach(std::move(source), source_->stored().opened_at_step());
 }
 
 void SsdTbe::InitializeAllRows() {
   RECPERF_RANGE("tbe/initialize_all");
-  const auto call = Enter();
+  const auto call = EnterToChange();
   if (stats().store_reads > 0 || !source_->stored().store().metadata().empty()) {
     throw InputError(
         "InitializeAllRows would overwrite rows that are in use; call it first, on a new store");
   }
-  source_->stored().WriteAllFirstValues();
+  source_->cache().Drain();
+  source_->stored().WriteAllFirstValues(ages());
 }
 
 void SsdTbe::Drain() {
@@ -123,28 +88,21 @@ void SsdTbe::Flush() {
 
 void SsdTbe::Checkpoint() {
   RECPERF_RANGE("tbe/checkpoint");
-  const auto call = Enter();
+  const auto call = EnterToChange();
   Flush();
-  source_->stored().Commit(steps());
+  source_->stored().Commit(steps(), ages());
 }
 
-SsdStats SsdTbe::stats() const {
-  const internal::CacheStats cache = source_->cache().stats();
-  return {.cache_hits = cache.hits,
-          .store_reads = cache.misses,
-          .store_writes = cache.write_backs,
-          .peak_cache_rows = cache.peak_rows,
-          .wait_seconds = cache.wait_seconds,
-          .host_tier_hits = cache.tier_hits,
-          .first_touches = source_->stored().first_touches(),
-          .admit_seconds = cache.admit_seconds,
-          .read_seconds = cache.load_seconds,
-          .write_seconds = cache.save_seconds};
-}
+SsdStats SsdTbe::stats() const { return source_->Stats(source_->stored().first_touches()); }
 
 StoreStats SsdTbe::store_stats() const { return source_->stored().store().stats(); }
 
 RowFormat SsdTbe::stored_row() const { return source_->stored().store().format(); }
+
+int64_t SsdTbe::stored_row_bytes(int64_t table) const {
+  internal::TableOf(config(), table);
+  return source_->stored().layout().stored_bytes(table);
+}
 
 bool SsdTbe::direct_io() const { return source_->stored().store().direct_io(); }
 

@@ -18,24 +18,15 @@
 #include <string>
 #include <vector>
 
+#include "lib/tbe/ssd_stats.h"
 #include "lib/tbe/tbe.h"
 #include "lib/wrappers/backend_tensor.h"
 
 namespace recperf {
 
-// Totals since the TBE was opened. The counts are exact for a given sequence of calls.
-struct SsdStats {
-  int64_t cache_hits = 0;    // distinct rows of a batch that were cached
-  int64_t store_reads = 0;   // those that were asked of the store
-  int64_t store_writes = 0;  // rows written back
-  int64_t peak_cache_rows = 0;
-  double wait_seconds = 0;     // that the calling thread has waited for rows
-  int64_t host_tier_hits = 0;  // rows that came from the host tier
-  int64_t first_touches = 0;   // store reads that found no row; exact after Drain
-  double admit_seconds = 0;    // that the calling thread has spent on hits and victims
-  double read_seconds = 0;     // that a worker has spent filling slots
-  double write_seconds = 0;    // that saving rows has taken
-};
+namespace internal {
+class ViewAccess;
+}
 
 enum class View {
   // Reads and writes the TBE's current rows, on the thread that trains.
@@ -54,12 +45,16 @@ struct TableView {
 struct RowShard {
   int64_t first_row = 0;
   int64_t global_rows = 0;
+  // For an unbounded table, instead of global_rows: its ids are first_row + id_stride * n.
+  int64_t id_stride = 0;
 };
 
 class SsdTbe : public Tbe {
  public:
   // Creates the store, or opens it. Throws InputError for a bad config, for a store made with other
-  // tables, seed, optimizer or offloading, and for one that is already open.
+  // tables, seed, optimizer or offloading, and for one that is already open. A table may have
+  // gained rows, and the list may have gained tables at its end. With ssd.store.read_only, the TBE
+  // stays in eval mode, and every call that would change a row throws.
   SsdTbe(TbeConfig config, const SsdConfig& ssd);
 
   // Writes every row of the bounded tables now, with the value it would get on first use.
@@ -78,19 +73,25 @@ class SsdTbe : public Tbe {
 
   // For SaveCheckpoint and LoadCheckpoint: "NAME.weight", "NAME.momentum1" and "NAME.momentum2" of
   // each table, and "steps". NAME is "table_T" for a table without a name. `shards` is empty, or
-  // has one entry per table. Throws InputError if a table is unbounded.
+  // has one entry per table.
+  //
+  // A table that expires also has "NAME.weight_age". An unbounded one has only its stored rows, and
+  // their ids as "NAME.weight_id". A load replaces all its rows by those that are in its shard.
   std::map<std::string, at::Tensor> StateDict(View view = View::kLive,
                                               const std::vector<RowShard>& shards = {});
 
   SsdStats stats() const;
   StoreStats store_stats() const;
-  // What a row takes in the store; state_bytes is 0 without optimizer offloading.
+  // The store's format, which is that of the widest table that it was made with. state_bytes is 0
+  // without optimizer offloading.
   RowFormat stored_row() const;
+  // What a row of one table takes in the store.
+  int64_t stored_row_bytes(int64_t table) const;
   bool direct_io() const;
 
  private:
+  friend class internal::ViewAccess;
   class Source;
-  class Backend;
   Source* source_;  // owned by the base class
 };
 

@@ -1,35 +1,15 @@
-// The SSD TBE's tables as backend tensors.
+#include "lib/tbe/ssd_views.h"
 
 #include <ATen/ATen.h>
 
 #include <algorithm>
 
-#include "lib/core/error.h"
 #include "lib/core/nvtx.h"
-#include "lib/core/text.h"
 #include "lib/tbe/inputs.h"
-#include "lib/tbe/link.h"
-#include "lib/tbe/ssd_source.h"
-#include "lib/tbe/ssd_tbe.h"
 
 namespace recperf {
+namespace internal {
 namespace {
-
-using namespace internal;
-
-// A view's TBE, which no thread can destroy while this lives.
-class Alive {
- public:
-  explicit Alive(const std::shared_ptr<TbeLink>& link) : lock_(link->mutex), tbe_(link->tbe) {
-    TORCH_CHECK(tbe_ != nullptr, "BackendTensor: its TBE has been destroyed");
-  }
-
-  SsdTbe* operator->() const { return static_cast<SsdTbe*>(tbe_); }
-
- private:
-  const std::scoped_lock<ForkSafeMutex> lock_;
-  Tbe* const tbe_;
-};
 
 class SnapshotPart final : public RowBackend {
  public:
@@ -66,58 +46,23 @@ class SnapshotPart final : public RowBackend {
   const RowPart part_;
 };
 
-class StepsSnapshot final : public RowBackend {
+class LivePart final : public LiveRowBackend {
  public:
-  explicit StepsSnapshot(int64_t steps) : steps_(steps) {}
-  at::Tensor Read(const at::Tensor& ids) const override {
-    return at::full(ids.sizes(), steps_, at::kLong);
-  }
-
- private:
-  const int64_t steps_;
-};
-
-class LiveSteps final : public LiveRowBackend {
- public:
-  explicit LiveSteps(std::shared_ptr<TbeLink> tbe) : tbe_(std::move(tbe)) {}
-
-  at::Tensor Read(const at::Tensor& ids) const override { return Snapshot()->Read(ids); }
-  void Write(const at::Tensor& ids, const at::Tensor& values) const override {
-    if (ids.numel() > 0) Alive(tbe_)->set_steps(values[-1].item<int64_t>());
-  }
-  std::shared_ptr<const RowBackend> Snapshot() const override {
-    return std::make_shared<StepsSnapshot>(Alive(tbe_)->steps());
-  }
-
- private:
-  const std::shared_ptr<TbeLink> tbe_;
-};
-
-BackendTensor Viewed(const BackendTensor& live, View view) {
-  return view == View::kLive ? live : live.Snapshot();
-}
-
-}  // namespace
-
-class SsdTbe::Backend final : public LiveRowBackend {
- public:
-  Backend(std::shared_ptr<TbeLink> tbe, int64_t table, RowPart part)
+  LivePart(std::shared_ptr<TbeLink> tbe, int64_t table, RowPart part)
       : tbe_(std::move(tbe)), table_(table), part_(part) {}
 
   at::Tensor Read(const at::Tensor& ids) const override {
-    if (part_ == RowPart::kWeights) return Alive(tbe_)->Weights(table_, ids);
-    return Alive(tbe_)->OptimizerState(table_, ids, which());
+    if (part_ == RowPart::kWeights) return ViewAccess(tbe_)->Weights(table_, ids);
+    return ViewAccess(tbe_)->OptimizerState(table_, ids, which());
   }
 
   void Write(const at::Tensor& ids, const at::Tensor& values) const override {
-    if (part_ == RowPart::kWeights) return Alive(tbe_)->SetWeights(table_, ids, values);
-    Alive(tbe_)->SetOptimizerState(table_, ids, values, which());
+    if (part_ == RowPart::kWeights) return ViewAccess(tbe_)->SetWeights(table_, ids, values);
+    ViewAccess(tbe_)->SetOptimizerState(table_, ids, values, which());
   }
 
   std::shared_ptr<const RowBackend> Snapshot() const override {
-    const Alive tbe(tbe_);
-    const auto call = tbe->Enter();
-    return std::make_shared<SnapshotPart>(tbe->source_->Snapshot(), table_, part_);
+    return std::make_shared<SnapshotPart>(ViewAccess(tbe_).Snapshot(), table_, part_);
   }
 
  private:
@@ -128,14 +73,24 @@ class SsdTbe::Backend final : public LiveRowBackend {
   const RowPart part_;
 };
 
+}  // namespace
+
+std::shared_ptr<const LiveRowBackend> PartBackend(std::shared_ptr<TbeLink> tbe, int64_t table,
+                                                  RowPart part) {
+  return std::make_shared<LivePart>(std::move(tbe), table, part);
+}
+
+}  // namespace internal
+
 std::vector<TableView> SsdTbe::TableViews(View view) {
+  using namespace internal;
   std::vector<TableView> views;
   for (int64_t t = 0; t < std::ssize(config().tables); ++t) {
     const auto tensor_of = [&](RowPart part) {
       const PartLayout& layout = source_->stored().layout().table(t)[part];
       static_assert(kUnboundedRows == BackendTensor::kUnbounded);
-      return Viewed({std::make_shared<Backend>(link(), t, part),
-                     SizesOf(layout, config().tables[t].rows), DtypeOf(layout.precision)},
+      return Viewed({PartBackend(link(), t, part), SizesOf(layout, config().tables[t].rows),
+                     DtypeOf(layout.precision)},
                     view);
     };
     views.push_back({tensor_of(RowPart::kWeights)});
@@ -143,40 +98,6 @@ std::vector<TableView> SsdTbe::TableViews(View view) {
       views.back().optimizer_states.push_back(tensor_of(StatePart(which)));
   }
   return views;
-}
-
-std::map<std::string, at::Tensor> SsdTbe::StateDict(View view,
-                                                    const std::vector<RowShard>& shards) {
-  const std::vector<TableConfig>& tables = config().tables;
-  if (!shards.empty() && shards.size() != tables.size()) {
-    throw InputError(
-        StrFormat("there are {} tables, but {} row shards", tables.size(), shards.size()));
-  }
-  const std::vector<TableView> views = TableViews(view);
-  std::map<std::string, at::Tensor> state{
-      {"steps", Viewed({std::make_shared<LiveSteps>(link()), {1}, at::kLong}, view)}};
-  for (int64_t t = 0; t < std::ssize(tables); ++t) {
-    if (tables[t].rows == kUnboundedRows) {
-      throw InputError(TableLabel(config(), t) +
-                       " is unbounded, so no state dict can hold it; Checkpoint saves it");
-    }
-    const std::string name = tables[t].name.empty() ? StrFormat("table_{}", t) : tables[t].name;
-    const auto add = [&](const std::string& part, BackendTensor tensor) {
-      if (!shards.empty()) {
-        std::vector<int64_t> size = tensor.sizes().vec();
-        std::vector<int64_t> offset(size.size());
-        size[0] = shards[t].global_rows;
-        offset[0] = shards[t].first_row;
-        tensor = tensor.AsShardOf(size, offset);
-      }
-      if (!state.emplace(StrFormat("{}.{}", name, part), tensor).second)
-        throw InputError(StrFormat("two tables would both be saved as '{}'", name));
-    };
-    add("weight", views[t].weights);
-    for (size_t i = 0; i < views[t].optimizer_states.size(); ++i)
-      add(StrFormat("momentum{}", i + 1), views[t].optimizer_states[i]);
-  }
-  return state;
 }
 
 }  // namespace recperf

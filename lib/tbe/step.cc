@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
+#include <torch/csrc/autograd/graph_task.h>
 
 #include <algorithm>
 #include <cmath>
@@ -22,7 +23,7 @@ kernels::Optimizer StepSettings(const TbeConfig& config, int64_t steps) {
   const OptimizerConfig& o = config.optimizer;
   const bool adam = IsAdam(o.kind);
   const bool l2 =
-      o.kind == OptimizerKind::kRowwiseAdagrad && o.weight_decay_mode == WeightDecayMode::kL2;
+      !adam && o.kind != OptimizerKind::kSgd && o.weight_decay_mode == WeightDecayMode::kL2;
   // For SGD the two modes come to the same.
   const bool decoupled = adam || (!l2 && o.weight_decay_mode != WeightDecayMode::kNone);
   const auto unbias = [steps](double beta) {
@@ -50,46 +51,35 @@ kernels::Optimizer StepSettings(const TbeConfig& config, int64_t steps) {
 }  // namespace
 
 Step::Step(const Tbe& tbe, RowSource& source, CheckedBatch checked,
-           std::vector<float> sample_weights)
+           std::vector<bool> feature_requires_grad)
     : tbe_(tbe),
       source_(source),
       checked_(std::move(checked)),
-      sample_weights_(std::move(sample_weights)),
-      lease_(source.Acquire(std::move(checked_.batch))),
-      launch_(tbe.device(), BagsOver(lease_->rows())) {}
-
-kernels::Bags Step::BagsOver(std::span<const int64_t> rows) const {
-  return {checked_.offsets.data(),
-          std::ssize(checked_.offsets) - 1,
-          rows.data(),
-          lease_->ids().data(),
-          sample_weights_.empty() ? nullptr : sample_weights_.data(),
-          std::ssize(rows),
-          tbe_.output_width()};
-}
+      feature_requires_grad_(std::move(feature_requires_grad)),
+      lease_(Acquire(source, checked_)) {}
 
 std::vector<kernels::Feature> Step::Features() const {
-  const TbeConfig& config = tbe_.config();
-  std::vector<kernels::Feature> features;
-  features.reserve(config.feature_table_map.size());
-  int64_t column = 0;
-  for (const int64_t index : config.feature_table_map) {
-    const TableConfig& table = config.tables[index];
-    const int64_t first_bag = checked_.first_bags[features.size()];
-    const int64_t end_bag = checked_.first_bags[features.size() + 1];
-    features.push_back({source_.Rows(index), index, first_bag, end_bag,
-                        table.pooling == Pooling::kNone ? first_bag * table.dim : column,
-                        table.pooling == Pooling::kMean});
-    column += table.dim;
+  return FeaturesOf(tbe_.config(), checked_, source_);
+}
+
+EmbeddingLaunch& Step::Launch() {
+  if (!launch_ || launch_version_ != lease_->version()) {
+    launch_.emplace(tbe_.device(), BagsOf(checked_, lease_->ids(), lease_->rows()));
+    launch_version_ = lease_->version();
   }
-  return features;
+  return *launch_;
+}
+
+CheckedBatch Step::CopyOfBatch() const {
+  CheckedBatch copy = checked_;
+  copy.batch.ids.assign(lease_->ids().begin(), lease_->ids().end());
+  return copy;
 }
 
 at::Tensor Step::Lookup() {
-  at::Tensor output =
-      EmptyOutput({checked_.output_rows, tbe_.output_width()}, at::kFloat, tbe_.device());
-  launch_.Lookup(Features(), output.mutable_data_ptr<float>());
-  return output;
+  at::Tensor output = EmptyOutput(checked_.output_sizes, at::kFloat, tbe_.device());
+  Launch().Lookup(Features(), output.mutable_data_ptr<float>());
+  return AsOutput(tbe_.config(), std::move(output));
 }
 
 void Step::KeepRows() {
@@ -114,43 +104,53 @@ void Step::KeepRows() {
 }
 
 at::Tensor Step::ReadGradients(const at::Tensor& grad_output) const {
-  return ReadFloats("grad_output", grad_output, {checked_.output_rows, tbe_.output_width()},
-                    tbe_.device());
+  return ReadFloats("grad_output", grad_output, checked_.output_sizes, tbe_.device());
 }
 
-at::Tensor Step::SampleWeightGradients(const at::Tensor& gradients) {
-  const float limit = StepSettings(tbe_.config(), tbe_.steps()).max_gradient;
+at::Tensor Step::SampleWeightGradients(const at::Tensor& gradients, bool clip) {
+  const float limit = clip ? StepSettings(tbe_.config(), tbe_.steps()).max_gradient : INFINITY;
+  at::Tensor result = kept_.empty() ? Launch().SampleWeightGradients(
+                                          Features(), gradients.const_data_ptr<float>(), limit)
+                                    : GradientsFromKeptRows(gradients, limit);
+  const std::vector<int64_t>& starts = checked_.batch.starts;
+  for (size_t f = 0; f < feature_requires_grad_.size(); ++f) {
+    if (!feature_requires_grad_[f]) result.slice(0, starts[f], starts[f + 1]).zero_();
+  }
+  return result;
+}
+
+at::Tensor Step::GradientsFromKeptRows(const at::Tensor& gradients, float limit) const {
   std::vector<kernels::Feature> features = Features();
-  if (kept_.empty())
-    return launch_.SampleWeightGradients(features, gradients.const_data_ptr<float>(), limit);
-  std::vector<int64_t> rows(lease_->rows().size());
+  const std::span<const int64_t> ids = lease_->ids();
+  std::vector<int64_t> rows(ids.size(), kPrunedId);
   for (size_t f = 0; f < features.size(); ++f) {
     kernels::RowArray& table = features[f].table;
     table.rows = kept_[f].size(0);
     table.weights.data = BytesIn(kept_[f]);
     table.weights.stride = table.dim * BytesOf(table.weights.precision);
     const int64_t first = checked_.offsets[features[f].first_bag];
-    for (int64_t i = 0; i < table.rows; ++i)
-      rows[first + i] = lease_->rows()[first + i] < 0 ? -1 : i;
+    for (int64_t i = 0; i < table.rows; ++i) rows[first + i] = ids[first + i] < 0 ? kPrunedId : i;
   }
-  return EmbeddingLaunch(tbe_.device(), BagsOver(rows))
+  return EmbeddingLaunch(tbe_.device(), BagsOf(checked_, ids, rows))
       .SampleWeightGradients(features, gradients.const_data_ptr<float>(), limit);
 }
 
 void Step::Update(const at::Tensor& gradients) {
   lease_->MarkChanged();
-  launch_.Update(Features(), gradients.const_data_ptr<float>(),
-                 StepSettings(tbe_.config(), tbe_.steps()));
+  Launch().Update(Features(), gradients.const_data_ptr<float>(),
+                  StepSettings(tbe_.config(), tbe_.steps()));
 }
 
-at::Tensor PendingStep::Finish(const at::Tensor& grad_output, bool weight_gradients) {
+at::Tensor PendingStep::Finish(const at::Tensor& grad_output, bool weight_gradients, bool retain) {
   const std::scoped_lock lock(link->mutex);
   TORCH_CHECK(link->tbe != nullptr, "TBE: it was destroyed before the backward pass of its lookup");
-  TORCH_CHECK(step != nullptr,
-              "TBE: a lookup's rows are updated in its backward pass, so it can have only one; add "
-              "up the losses first");
-  at::Tensor result = link->tbe->Finish(*step, grad_output, weight_gradients);
-  step.reset();
+  TORCH_CHECK(
+      step != nullptr,
+      "TBE: this lookup has had its backward pass, and has let go of its rows. It can have only "
+      "one, unless you pass retain_graph=True to all but the last");
+  at::Tensor result = link->tbe->Finish(*step, grad_output, weight_gradients,
+                                        /*keep_rows=*/retain && needs_seen_rows);
+  if (!retain) step.reset();
   return result;
 }
 
@@ -174,7 +174,8 @@ struct TbeLookup : torch::autograd::Function<TbeLookup> {
         c10::static_intrusive_pointer_cast<PendingStep>(context->saved_data.at("step").toCapsule());
     const auto weights = context->saved_data.find("weights");
     const bool wanted = weights != context->saved_data.end();
-    const at::Tensor result = pending->Finish(gradients[0], wanted);
+    const at::Tensor result =
+        pending->Finish(gradients[0], wanted, torch::autograd::get_current_graph_task_keep_graph());
     return {at::Tensor(), wanted ? result.to(weights->second.toDevice()) : at::Tensor(),
             at::Tensor()};
   }

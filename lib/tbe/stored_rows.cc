@@ -4,11 +4,9 @@
 #include <cstring>
 #include <vector>
 
-#include "kernels/cpu/embedding_init.h"
-#include "kernels/row_rules.h"
 #include "lib/core/interrupt.h"
 #include "lib/core/nvtx.h"
-#include "lib/tbe/checkpoint_text.h"
+#include "lib/tbe/first_weights.h"
 
 namespace recperf::internal {
 namespace {
@@ -17,18 +15,48 @@ std::vector<const std::byte*> AsConst(std::span<std::byte* const> rows) {
   return {rows.begin(), rows.end()};
 }
 
+// The store's usual size stays, even if a wider table is added. The metadata tells if it fits.
+std::unique_ptr<RowStore> Open(const StoreOptions& options, const RowLayout& layout) {
+  const std::optional<StoreShape> shape = CommittedShape(options.directory);
+  return OpenStore(options, shape ? shape->format : layout.stored(), layout.stored_sizes());
+}
+
 }  // namespace
 
 StoredRows::StoredRows(const TbeConfig& config, const SsdConfig& ssd)
-    : config_(config), layout_(config, ssd), store_(OpenStore(ssd.store, layout_.stored())) {
+    : config_(config),
+      read_only_(ssd.store.read_only),
+      layout_(config, ssd),
+      store_(Open(ssd.store, layout_)) {
   if (const std::string text = store_->metadata(); !text.empty())
-    opened_at_step_ = StepsOfCheckpoint(text, config_, layout_.offloading());
+    opened_at_ = ProgressOfCheckpoint(text, config_, layout_.offloading());
+  layout_.Follow(*store_);
+  slot_bytes_ = layout_.slot_bytes();
   if (layout_.state_bytes_in_memory(0) > 0) host_state_.emplace(config_, layout_, *store_);
 }
 
-void StoredRows::Commit(int64_t steps) {
+void StoredRows::LoadAges(TableAges& ages) {
+  for (const auto& [table, saved] : opened_at_.ages) {
+    if (RowAges* own = ages.Of(table)) {
+      own->Load(*store_, saved);
+    } else if (!read_only_) {
+      RowAges::Drop(*store_, table, saved);
+    }
+  }
+  for (auto& [table, own] : ages) {
+    if (!opened_at_.ages.contains(table)) StartAges(table, own);
+  }
+}
+
+void StoredRows::StartAges(int64_t table, RowAges& ages) {
+  store_->ListIds(table, [&ages](std::span<const int64_t> ids) { ages.Start(ids); });
+}
+
+void StoredRows::Commit(int64_t steps, TableAges& ages) {
   if (host_state_) host_state_->WriteToStore();
-  store_->Commit(CheckpointText(config_, layout_.offloading(), steps));
+  Progress progress{steps};
+  for (auto& [table, own] : ages) progress.ages[table] = own.Save(*store_);
+  store_->Commit(CheckpointText(config_, layout_.offloading(), progress));
 }
 
 std::unique_ptr<RowStore::Snapshot> StoredRows::TakeSnapshot() {
@@ -37,11 +65,8 @@ std::unique_ptr<RowStore::Snapshot> StoredRows::TakeSnapshot() {
 }
 
 void StoredRows::Initialize(RowKey key, std::byte* row) const {
-  const TableConfig& table = config_.tables[key.table];
-  std::memset(row, 0, layout_.cached_bytes());
-  kernels::cpu::FillFirstWeights(row, table.precision, table.dim,
-                                 kernels::RowSeed(config_.seed, key.table, key.id),
-                                 config_.init_lower, config_.init_upper);
+  std::memset(row, 0, slot_bytes_[key.table]);
+  WriteFirstWeights(config_, key, row);
 }
 
 int64_t StoredRows::ReadOrInitialize(const RowStore::Snapshot* snapshot,
@@ -72,7 +97,12 @@ void StoredRows::Save(std::span<const RowKey> keys, std::span<std::byte* const> 
   store_->Write(keys, AsConst(rows));
 }
 
-void StoredRows::WriteAllFirstValues() {
+void StoredRows::Erase(std::span<const RowKey> keys) {
+  if (host_state_) host_state_->Clear(keys);
+  store_->Erase(keys);
+}
+
+void StoredRows::WriteAllFirstValues(TableAges& ages) {
   const int64_t row_bytes = layout_.cached_bytes();
   const int64_t rows_at_once = std::min<int64_t>(1 << 13, (8 << 20) / row_bytes);
   std::vector<std::byte> buffer(rows_at_once * row_bytes);
@@ -91,6 +121,7 @@ void StoredRows::WriteAllFirstValues() {
     }
   }
   store_->Compact();
+  for (auto& [table, own] : ages) StartAges(table, own);
 }
 
 }  // namespace recperf::internal

@@ -3,14 +3,18 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
+#include <cmath>
+#include <optional>
 #include <tuple>
 
 #include "lib/copy/copy_plan.h"
 #include "lib/core/error.h"
 #include "lib/core/nvtx.h"
 #include "lib/core/text.h"
+#include "lib/tbe/held_gradients.h"
 #include "lib/tbe/inputs.h"
 #include "lib/tbe/link.h"
+#include "lib/tbe/row_ages.h"
 #include "lib/tbe/step.h"
 
 namespace recperf {
@@ -35,9 +39,13 @@ using namespace internal;
 Tbe::Tbe(TbeConfig config)
     : config_(std::move(config)),
       device_(DeviceOf(config_)),
+      output_width_(OutputWidth(config_)),
+      ages_(std::make_unique<TableAges>()),
       link_(std::make_shared<TbeLink>(this)) {
-  for (const int64_t table : config_.feature_table_map) output_width_ += config_.tables[table].dim;
-  if (config_.tables[0].pooling == Pooling::kNone) output_width_ = config_.tables[0].dim;
+  for (int64_t t = 0; t < std::ssize(config_.tables); ++t) {
+    const int64_t most_steps = config_.tables[t].expire_after_steps.value_or(0);
+    if (most_steps > 0) ages_->try_emplace(t, t, most_steps);
+  }
 }
 
 Tbe::~Tbe() {
@@ -51,6 +59,8 @@ Tbe::~Tbe() {
   };
   for (const c10::intrusive_ptr<PendingStep>& pending : pending_) drop(pending->step);
   drop(step_);
+  drop(held_);
+  drop(ages_);
   drop(source_);
   if (locked) link_->mutex.unlock();
 }
@@ -69,6 +79,12 @@ std::unique_lock<ForkSafeMutex> Tbe::Enter() const {
   return lock;
 }
 
+std::unique_lock<ForkSafeMutex> Tbe::EnterToChange() const {
+  if (source_->ReadOnly())
+    throw InputError("this TBE was opened read_only, so its rows cannot be changed or committed");
+  return Enter();
+}
+
 void Tbe::KeepSeenRows(const internal::Step* except) const {
   for (const c10::intrusive_ptr<PendingStep>& pending : pending_) {
     if (pending->needs_seen_rows && pending->step && pending->step.get() != except &&
@@ -81,6 +97,13 @@ void Tbe::KeepSeenRows(const internal::Step* except) const {
 void Tbe::Attach(std::unique_ptr<RowSource> source, int64_t steps) {
   source_ = std::move(source);
   steps_ = steps;
+  training_ = !source_->ReadOnly();
+}
+
+void Tbe::set_training(bool training) {
+  if (training && source_->ReadOnly())
+    throw InputError("this TBE was opened read_only, so it cannot train");
+  training_ = training;
 }
 
 void Tbe::set_steps(int64_t steps) {
@@ -97,57 +120,105 @@ void Tbe::set_learning_rate(float learning_rate) {
   config_.optimizer = optimizer;
 }
 
-void Tbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets) {
+void Tbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets,
+                   const LookupOptions& options) {
   RECPERF_RANGE("tbe/prefetch", indices.numel());
   const auto call = Enter();
-  IdBatch batch = ReadBatch(config_, indices, offsets).batch;
+  IdBatch batch =
+      ReadBatch(config_, indices, offsets, options.batch_size_per_feature_per_rank).batch;
   batch.training = training_;
   source_->Prefetch(std::move(batch));
 }
 
 std::unique_ptr<internal::Step> Tbe::Begin(const at::Tensor& indices, const at::Tensor& offsets,
-                                           const at::Tensor& per_sample_weights) {
-  CheckedBatch checked = ReadBatch(config_, indices, offsets);
+                                           const at::Tensor& per_sample_weights,
+                                           const LookupOptions& options) {
+  const std::vector<bool>& wanted = options.feature_requires_grad;
+  TORCH_CHECK(wanted.empty() || wanted.size() == config_.feature_table_map.size(),
+              "TBE: feature_requires_grad has ", wanted.size(), " entries, but there are ",
+              config_.feature_table_map.size(), " features");
+  CheckedBatch checked = ReadBatch(config_, indices, offsets,
+                                   options.batch_size_per_feature_per_rank, per_sample_weights);
   checked.batch.training = training_;
-  std::vector<float> sample_weights;
-  if (per_sample_weights.defined()) {
-    const at::Tensor weights =
-        ReadFloats("per_sample_weights", per_sample_weights, indices.sizes(), at::kCPU);
-    sample_weights.assign(weights.const_data_ptr<float>(),
-                          weights.const_data_ptr<float>() + weights.numel());
-  }
-  if (config_.bounds_check == BoundsCheck::kWarning && checked.errors.count > 0) {
-    if (bad_inputs_ == 0) {
-      TORCH_WARN("TBE: ", checked.errors.first,
-                 ". This is corrected; bad_inputs() counts such cases.");
-    }
-    bad_inputs_ += checked.errors.count;
-  }
+  CountBadInputs(config_, checked.errors, bad_inputs_);
   // Rows that no backward pass can ask for any more make room first.
   if (training_) step_.reset();
   std::erase_if(pending_, [](const c10::intrusive_ptr<PendingStep>& pending) {
     return pending->step == nullptr || pending.use_count() == 1;
   });
-  return std::make_unique<internal::Step>(*this, *source_, std::move(checked),
-                                          std::move(sample_weights));
+  return std::make_unique<internal::Step>(*this, *source_, std::move(checked), wanted);
 }
 
-at::Tensor Tbe::Finish(internal::Step& step, const at::Tensor& grad_output, bool weight_gradients) {
+at::Tensor Tbe::Finish(internal::Step& step, const at::Tensor& grad_output, bool weight_gradients,
+                       bool keep_rows) {
   RECPERF_RANGE("tbe/backward");
   const auto call = Enter();
   const at::Tensor gradients = step.ReadGradients(grad_output);
-  at::Tensor result = weight_gradients ? step.SampleWeightGradients(gradients) : at::Tensor();
-  KeepSeenRows(&step);
-  link_->failure.Guard([&] { step.Update(gradients); });
-  ++steps_;
+  // A held gradient's scale is not yet known, so no limit can be set to it.
+  at::Tensor result =
+      weight_gradients ? step.SampleWeightGradients(gradients, /*clip=*/!holding_) : at::Tensor();
+  if (holding_) {
+    Hold(step, gradients);
+  } else {
+    KeepSeenRows(keep_rows ? nullptr : &step);
+    link_->failure.Guard([&] { Update(step, gradients); });
+  }
   return result;
 }
 
+void Tbe::Hold(const internal::Step& step, const at::Tensor& gradients) {
+  CheckedBatch batch = step.CopyOfBatch();
+  if (!held_) {
+    held_ = std::make_unique<HeldGradients>(std::move(batch), gradients);
+    return;
+  }
+  held_->CheckRoomFor(batch);
+  link_->failure.Guard([&] { held_->Add(batch, gradients); });
+}
+
+void Tbe::Update(internal::Step& step, const at::Tensor& gradients) {
+  step.Update(gradients);
+  ++steps_;
+  if (ages_->empty()) return;
+  RECPERF_RANGE("tbe/expire");
+  for (auto& [table, ages] : *ages_) ages.Tick();
+  step.ForEachRun([this](int64_t table, std::span<const int64_t> ids) {
+    if (RowAges* ages = ages_->Of(table)) ages->Renew(ids);
+  });
+  for (auto& [table, ages] : *ages_) {
+    if (const std::vector<int64_t> ids = ages.TakeExpired(); !ids.empty())
+      source_->Erase(table, ids);
+  }
+}
+
+void Tbe::HoldGradients(bool hold) {
+  const std::scoped_lock lock(link_->mutex);
+  holding_ = hold;
+}
+
+bool Tbe::ApplyGradients(float scale) {
+  RECPERF_RANGE("tbe/apply_gradients");
+  const auto call = EnterToChange();
+  TORCH_CHECK(std::isfinite(scale), "TBE: apply_gradients needs a finite scale, not ", scale);
+  TORCH_CHECK(holding_ || held_, "TBE: apply_gradients needs hold_gradients before it");
+  if (!held_) return true;
+  const std::optional<at::Tensor> gradients = held_->Scaled(scale);
+  if (gradients) {
+    KeepSeenRows();
+    link_->failure.Guard([&] {
+      internal::Step step(*this, *source_, std::move(held_->batch()));
+      Update(step, *gradients);
+    });
+  }
+  held_.reset();
+  return gradients.has_value();
+}
+
 at::Tensor Tbe::Lookup(const at::Tensor& indices, const at::Tensor& offsets,
-                       const at::Tensor& per_sample_weights) {
+                       const at::Tensor& per_sample_weights, const LookupOptions& options) {
   RECPERF_RANGE("tbe/forward", indices.numel());
   const auto call = Enter();
-  std::unique_ptr<internal::Step> step = Begin(indices, offsets, per_sample_weights);
+  std::unique_ptr<internal::Step> step = Begin(indices, offsets, per_sample_weights, options);
   if (!training_ || !at::GradMode::is_enabled()) return step->Lookup();
   const bool learned = per_sample_weights.defined() && per_sample_weights.requires_grad();
   if (learned && source_->Exposed()) step->KeepRows();
@@ -156,14 +227,14 @@ at::Tensor Tbe::Lookup(const at::Tensor& indices, const at::Tensor& offsets,
 }
 
 at::Tensor Tbe::Forward(const at::Tensor& indices, const at::Tensor& offsets,
-                        const at::Tensor& per_sample_weights) {
+                        const at::Tensor& per_sample_weights, const LookupOptions& options) {
   RECPERF_RANGE("tbe/forward", indices.numel());
   TORCH_CHECK(
       !per_sample_weights.defined() || !per_sample_weights.requires_grad() || !training_ ||
           !at::GradMode::is_enabled(),
       "TBE: per_sample_weights requires grad, but Forward computes none for it; use Lookup");
   const auto call = Enter();
-  std::unique_ptr<internal::Step> step = Begin(indices, offsets, per_sample_weights);
+  std::unique_ptr<internal::Step> step = Begin(indices, offsets, per_sample_weights, options);
   at::Tensor output = step->Lookup();
   if (training_) step_ = std::move(step);
   return output;
@@ -172,7 +243,7 @@ at::Tensor Tbe::Forward(const at::Tensor& indices, const at::Tensor& offsets,
 void Tbe::Backward(const at::Tensor& grad_output) {
   const auto call = Enter();
   TORCH_CHECK(step_ != nullptr, "TBE: each Backward needs a Forward before it, in training mode");
-  Finish(*step_, grad_output, /*weight_gradients=*/false);
+  Finish(*step_, grad_output, /*weight_gradients=*/false, /*keep_rows=*/false);
   step_.reset();
 }
 

@@ -30,10 +30,20 @@ class RowSource;
 
 namespace internal {
 class ForkSafeMutex;
+class HeldGradients;
 class Step;
 struct PendingStep;
+struct TableAges;
 struct TbeLink;
 }  // namespace internal
+
+struct LookupOptions {
+  // If not empty, entry [f][r] is the batch size of feature f on rank r. Bags are then ordered by
+  // feature, rank and sample. The output is 1-D, and ordered by rank, feature and sample.
+  std::vector<std::vector<int64_t>> batch_size_per_feature_per_rank;
+  // If not empty, the per-sample weights of the features that have false get a gradient of zero.
+  std::vector<bool> feature_requires_grad;
+};
 
 class Tbe {
  public:
@@ -57,28 +67,36 @@ class Tbe {
 
   // In eval mode, a lookup keeps nothing for a backward pass, and causes nothing new to be stored.
   bool training() const { return training_; }
-  void set_training(bool training) { training_ = training; }
+  void set_training(bool training);
 
   // How many ids and offsets BoundsCheck::kWarning has corrected.
   int64_t bad_inputs() const { return bad_inputs_; }
 
   // Starts to fetch the rows of a coming batch. Only a hint: it never changes a result.
-  void Prefetch(const at::Tensor& indices, const at::Tensor& offsets);
+  void Prefetch(const at::Tensor& indices, const at::Tensor& offsets,
+                const LookupOptions& options = {});
 
-  // Returns float32 [B, output_width()], features side by side, or [ids, dim] without pooling. Each
-  // row is first multiplied by its entry in `per_sample_weights`, if given. An empty bag gives
-  // zeros.
+  // Returns [B, output_width()], features side by side, or [ids, dim] without pooling. Each row is
+  // first multiplied by its entry in `per_sample_weights`, if given. An empty bag gives zeros.
   //
   // Autograd's backward pass through the result updates the rows, each once, and gives
   // `per_sample_weights` their gradient, from the rows as this call saw them. The rows stay in
-  // memory until then, or until the result's graph is freed.
+  // memory until then, or until the result's graph is freed. If the graph is retained, each further
+  // backward pass is another update.
   at::Tensor Lookup(const at::Tensor& indices, const at::Tensor& offsets,
-                    const at::Tensor& per_sample_weights = {});
+                    const at::Tensor& per_sample_weights = {}, const LookupOptions& options = {});
 
   // The same outside autograd: Backward updates the rows of the last Forward.
   at::Tensor Forward(const at::Tensor& indices, const at::Tensor& offsets,
-                     const at::Tensor& per_sample_weights = {});
+                     const at::Tensor& per_sample_weights = {}, const LookupOptions& options = {});
   void Backward(const at::Tensor& grad_output);
+
+  // While gradients are held, backward passes change no row, and only add up. Those that are held
+  // when it is turned off still wait for ApplyGradients.
+  void HoldGradients(bool hold);
+  // One step with their sum times `scale`, if there are any. Returns false, and drops them without
+  // a step, if one is not finite.
+  bool ApplyGradients(float scale = 1);
 
   // CPU copies of the rows `ids` of one table, in their stored dtype: [ids, dim], or [ids] for a
   // state with one value a row. State 0 is momentum1 and state 1 is momentum2.
@@ -92,6 +110,11 @@ class Tbe {
   void SetOptimizerState(int64_t table, const at::Tensor& ids, const at::Tensor& values,
                          int64_t which = 0);
 
+  // Makes the rows as if they had never been touched.
+  void Erase(int64_t table, const at::Tensor& ids);
+  // Int64, on the CPU and sorted: the ids that hold trained or written rows.
+  at::Tensor StoredIds(int64_t table);
+
  protected:
   // REQUIRES: `config` is validated.
   explicit Tbe(TbeConfig config);
@@ -103,6 +126,9 @@ class Tbe {
   const std::shared_ptr<internal::TbeLink>& link() const { return link_; }
   // Starts a call that uses rows. Throws after a failure, and in a child that cannot use them.
   [[nodiscard]] std::unique_lock<internal::ForkSafeMutex> Enter() const;
+  // The same for a call that changes them. Throws InputError if they are read-only.
+  [[nodiscard]] std::unique_lock<internal::ForkSafeMutex> EnterToChange() const;
+  internal::TableAges& ages() const { return *ages_; }
   // For before rows change. Lookups that will need them for a gradient make copies.
   void KeepSeenRows(const internal::Step* except = nullptr) const;
   // Throws unless the optimizer has that state.
@@ -112,19 +138,28 @@ class Tbe {
   friend struct internal::PendingStep;
 
   std::unique_ptr<internal::Step> Begin(const at::Tensor& indices, const at::Tensor& offsets,
-                                        const at::Tensor& per_sample_weights);
-  // Returns the gradient of the per-sample weights, if it is wanted.
-  at::Tensor Finish(internal::Step& step, const at::Tensor& grad_output, bool weight_gradients);
+                                        const at::Tensor& per_sample_weights,
+                                        const LookupOptions& options);
+  // Returns the gradient of the per-sample weights, if it is wanted. With `keep_rows`, the step can
+  // give that again after the update.
+  at::Tensor Finish(internal::Step& step, const at::Tensor& grad_output, bool weight_gradients,
+                    bool keep_rows);
+  void Hold(const internal::Step& step, const at::Tensor& gradients);
+  // One step of the optimizer, and of the rows' ages.
+  void Update(internal::Step& step, const at::Tensor& gradients);
 
   at::Tensor ReadPart(int64_t table, RowPart part, const at::Tensor& ids);
   void WritePart(int64_t table, RowPart part, const at::Tensor& ids, const at::Tensor& values);
 
   TbeConfig config_;
   const c10::Device device_;
-  int64_t output_width_ = 0;
+  const int64_t output_width_;
   int64_t steps_ = 0;
   int64_t bad_inputs_ = 0;
   bool training_ = true;
+  bool holding_ = false;
+  std::unique_ptr<internal::HeldGradients> held_;
+  std::unique_ptr<internal::TableAges> ages_;
   const std::shared_ptr<internal::TbeLink> link_;
   std::unique_ptr<RowSource> source_;
   // After source_, which their leases need.

@@ -8,6 +8,7 @@
 #include "lib/copy/copy_plan.h"
 #include "lib/wrappers/internal/backend_impl.h"
 #include "lib/wrappers/internal/boxed_call.h"
+#include "lib/wrappers/listed_rows.h"
 
 namespace recperf {
 namespace {
@@ -127,6 +128,10 @@ BackendTensor BackendTensor::Snapshot() const {
   if (is_snapshot()) return *this;
   BackendView view = ViewOf(*this);
   view.backend = static_cast<const LiveRowBackend&>(*view.backend).Snapshot();
+  if (internal::AsListed(*this) != nullptr) {
+    view.part.size[0] = view.global_size[0] =
+        dynamic_cast<const internal::ListedRows&>(*view.backend).count();
+  }
   return Wrap(std::move(view));
 }
 
@@ -181,6 +186,20 @@ void Copy(const BackendTensor& self, at::Tensor source) {
 }
 
 }  // namespace
+
+const ListedRows* AsListed(const at::Tensor& tensor) {
+  if (!BackendTensor::Is(tensor)) return nullptr;
+  const BackendView& view = ViewOf(tensor);
+  const auto* listed = dynamic_cast<const ListedRows*>(view.backend.get());
+  const bool whole = listed != nullptr && view.part.size == view.global_size &&
+                     view.part.size[0] == listed->count();
+  return whole ? listed : nullptr;
+}
+
+const RowNotes* AsNotes(const at::Tensor& tensor) {
+  if (!BackendTensor::Is(tensor)) return nullptr;
+  return dynamic_cast<const RowNotes*>(ViewOf(tensor).backend.get());
+}
 
 void RunBackendOp(const BoxedCall& call) {
   constexpr c10::DispatchKey kComposite = c10::DispatchKey::CompositeImplicitAutograd;

@@ -132,8 +132,16 @@ void CheckpointIndex(std::string_view bytes) {
 
 void TbeMetadata(std::string_view bytes) {
   static const TbeConfig kConfig = Validated({.tables = {{100, 4}}});
-  Require(internal::StepsOfCheckpoint(std::string(bytes), kConfig, true) >= 0,
-          "steps are not negative");
+  const internal::Progress progress =
+      internal::ProgressOfCheckpoint(std::string(bytes), kConfig, true);
+  Require(progress.steps >= 0, "steps are not negative");
+  for (const auto& [table, log] : progress.ages)
+    Require(table == 0 && log.begin >= 0 && log.begin <= log.end, "ages are a range of a table's");
+}
+
+void QuantizedMetadata(std::string_view bytes) {
+  const std::string text = QuantizedText(internal::ReadQuantizedText(std::string(bytes)));
+  Require(QuantizedText(internal::ReadQuantizedText(text)) == text, "it is written as it was read");
 }
 
 }  // namespace
@@ -149,7 +157,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       {"result", Result},
       {"manifest", Manifest},
       {"index", CheckpointIndex},
-      {"metadata", TbeMetadata}};
+      {"metadata", TbeMetadata},
+      {"quantized", QuantizedMetadata}};
   static const char* const kName = std::getenv("RECPERF_PARSER");
   try {
     kParsers.at(kName != nullptr ? kName : "")({data, size});

@@ -35,7 +35,7 @@ float ElementOf(const std::byte* data, Precision precision, int64_t index) {
 class Case {
  public:
   explicit Case(uint64_t seed) : random_(seed) {
-    const auto kind = static_cast<OptimizerKind>(seed % 4);
+    const auto kind = static_cast<OptimizerKind>(seed % 5);
     optimizer = {kind,
                  0.5F,
                  0.01F,
@@ -43,7 +43,7 @@ class Case {
                  0.9F,
                  2,
                  Below(2) == 0 ? 1 : 0.95F,
-                 kind == OptimizerKind::kRowwiseAdagrad && Below(2) == 0 ? 0.1F : 0,
+                 kind != OptimizerKind::kSgd && !IsAdam(kind) && Below(2) == 0 ? 0.1F : 0,
                  Below(2) == 0 ? 0 : 1.5F,
                  Below(2) == 0 ? INFINITY : 0.6F,
                  Below(3) > 0,
@@ -70,8 +70,8 @@ class Case {
             rows_.data(),
             ids_.data(),
             sample_weights_.empty() ? nullptr : sample_weights_.data(),
-            std::ssize(rows_),
-            width};
+            std::ssize(rows_)};
+    for (Feature& feature : features) feature.out_stride = width;
     gradient = Floats(size * width);
   }
 
@@ -127,8 +127,9 @@ class Case {
     RowArray table{.rows = kRows, .dim = kDims[Below(std::ssize(kDims))]};
     table.weights = MakeField(table.dim, static_cast<Precision>(Below(3)), -1);
     const auto state = [&] { return Below(2) == 0 ? Precision::kFloat32 : Precision::kBFloat16; };
-    if (optimizer.kind == kRowwiseAdagrad) {
-      table.momentum1 = MakeField(1, Precision::kFloat32, 0);
+    if (optimizer.kind == kRowwiseAdagrad || optimizer.kind == kAdagrad) {
+      table.momentum1 =
+          MakeField(optimizer.kind == kAdagrad ? table.dim : 1, Precision::kFloat32, 0);
     } else if (optimizer.kind != kSgd) {
       table.momentum1 = MakeField(table.dim, state(), -1);
       table.momentum2 = MakeField(optimizer.kind == kAdam ? table.dim : 1, state(), 0);
@@ -180,7 +181,7 @@ TEST_P(EmbeddingKernels, LookupAndWeightGradientsAgree) {
 }
 
 TEST_P(EmbeddingKernels, UpdatesAgreeAndRoundWithTheSameNoise) {
-  for (uint64_t seed = 0; seed < 48 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 60 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const Case c(seed);
     std::vector<float> scales(c.bags.num_ids);

@@ -1,6 +1,8 @@
+import pytest
 from support import doc_examples
 
 
-def test_the_examples_of_the_python_page_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["python.md", "serving.md"])
+def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(doc_examples("python.md"), {})
+    exec(doc_examples(page), {})

@@ -13,6 +13,12 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 ops = torch.ops.recperf
 classes = torch.classes.recperf
 
+TABLES = [{"rows": 20, "dim": 4, "name": "users"}, {"rows": 20, "dim": 8, "pooling": "mean"}]
+
+
+def ssd_tbe(folder, tables=TABLES, **settings):
+    return classes.SsdTbe(tables, directory=str(folder), **{"cache_rows": 6} | settings)
+
 
 def assert_same(actual, expected):
     """Equal in structure, shape, dtype and every value."""

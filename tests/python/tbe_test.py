@@ -2,25 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import assert_same, classes, ops
+from support import TABLES, assert_same, classes, ops, ssd_tbe
 
-TABLES = [{"rows": 20, "dim": 4, "name": "users"}, {"rows": 20, "dim": 8, "pooling": "mean"}]
 ALL = torch.arange(20)
 OFFSETS = torch.tensor([0, 2, 2, 5, 6, 9, 10])  # two features, batch size 3
-
-
-def ssd_tbe(folder, tables=TABLES, **settings):
-    return classes.SsdTbe(tables, directory=str(folder), **{"cache_rows": 6} | settings)
-
-
-@pytest.fixture(params=["dense", "rocksdb", "direct"])
-def make_tbe(request, tmp_path):
-    def make(tables=TABLES, **settings):
-        if request.param == "dense":
-            return classes.DenseTbe(tables, **settings)
-        return ssd_tbe(tmp_path, tables, store=request.param, **settings)
-
-    return make
 
 
 def ids():
@@ -138,13 +123,17 @@ def test_lookup_by_name_keeps_its_tbe_alive(make_tbe):
 
 # Not one of these is a default.
 SETTINGS = {
-    "tables": [{"rows": 9, "dim": 4, "name": "t", "pooling": "mean", "precision": "bfloat16"}],
+    "tables": [
+        {"rows": 9, "dim": 4, "name": "t", "pooling": "mean", "precision": "bfloat16"}
+        | {"init_lower": 1.25, "init_upper": 1.75, "expire_after_steps": 8}
+    ],
     "feature_table_map": [0, 0],
     "seed": -3,
     "init_lower": 1.0,
     "init_upper": 2.0,
     "stochastic_rounding": False,
     "bounds_check": "ignore",
+    "output_dtype": "float16",
     "optimizer": "adam",
     "learning_rate": 0.5,
     "eps": 0.25,
@@ -160,6 +149,8 @@ SETTINGS = {
 }
 SSD_SETTINGS = {
     "cache_rows": 5,
+    "cache_bytes": 4096,
+    "pad_rows": True,
     "enable_optimizer_offloading": True,
     "prefetch_depth": 2,
     "write_back": "every_victim",
@@ -179,6 +170,7 @@ def test_every_setting_reaches_the_tbe_and_reads_back(tmp_path):
     dense = SETTINGS | {"gpu": -1, "pages": "default"}
     assert classes.DenseTbe(**dense).settings() == dense
     ssd = SETTINGS | SSD_SETTINGS | {"gpu": -1, "directory": str(tmp_path / "stóre 1")}
+    ssd["read_only"] = False
     tbe = classes.SsdTbe(**ssd)
     assert tbe.settings() == ssd
     assert not tbe.direct_io()
@@ -186,7 +178,7 @@ def test_every_setting_reaches_the_tbe_and_reads_back(tmp_path):
     assert tbe.stored_row() == [8, 16]
     weights = tbe.weights(0, ALL[:9])
     assert weights.dtype == torch.bfloat16
-    assert 1 <= weights.min() < weights.max() <= 2
+    assert 1.25 <= weights.min() < weights.max() <= 1.75
 
 
 @pytest.mark.parametrize(
@@ -202,6 +194,11 @@ def test_every_setting_reaches_the_tbe_and_reads_back(tmp_path):
         ([{"rows": 1e6, "dim": 4}], {}, r"tables\[0\]\['rows'\] must be of type int, not float"),
         ([{"rows": 5, "dim": 4, "precision": torch.float16}], {}, "must be of type str"),
         ([{"rows": 5}], {}, "dim"),
+        ([{"dim": 4}], {}, r"tables\[0\] needs 'rows'"),
+        ([{"rows": 5, "dim": 4, "init_lower": 1}], {}, "table 0: init_lower 1 and init_upper"),
+        ([{"rows": 5, "dim": 4, "expire_after_steps": -1}], {}, "expire_after_steps"),
+        (TABLES, {"output_dtype": "int8"}, "output_dtype"),
+        (TABLES, {"read_only": True}, "Unknown keyword argument 'read_only'"),
         ([], {}, "table"),
     ],
 )

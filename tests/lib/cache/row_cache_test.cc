@@ -95,49 +95,83 @@ TEST(CacheDirectory, TheFrequencyPolicyOutlastsScansAndFollowsAChange) {
   EXPECT_EQ(LateMisses(frequency, 50), 0);
 }
 
-// A row is one counter.
+TEST(CacheDirectory, ForgetsRowsButRefillsThePinnedOnes) {
+  CacheDirectory directory({.rows = 2, .host_tier_rows = 1});
+  for (const int64_t id : {1, 2, 3}) AdmitAndRelease(directory, {id}, /*dirty=*/true);
+  const int64_t pinned = 3;
+  directory.Admit(std::array{IdRun{0, {&pinned, 1}}});
+  const Traffic traffic = directory.Forget(std::vector<RowKey>{{0, 1}, {0, 2}, {0, 3}, {0, 4}});
+  EXPECT_THAT(traffic.refills.keys, ElementsAre(RowKey{0, 3}));
+  EXPECT_THAT(directory.TakeDirty().write_backs.keys, IsEmpty());
+  EXPECT_EQ(AdmitAndRelease(directory, {1, 2}).fills.keys.size(), 2);
+}
+
+// Each word of a row is the same counter.
 struct MapBacking : RowBacking {
+  std::span<int64_t> Words(int64_t table, std::byte* row) const {
+    return {reinterpret_cast<int64_t*>(row), sizes[table] / sizeof(int64_t)};
+  }
   void Load(std::span<const RowKey> keys, std::span<std::byte* const> rows) override {
     const std::scoped_lock lock(mutex);
-    for (size_t i = 0; i < keys.size(); ++i) *reinterpret_cast<int64_t*>(rows[i]) = values[keys[i]];
+    for (size_t i = 0; i < keys.size(); ++i)
+      std::ranges::fill(Words(keys[i].table, rows[i]), values[keys[i]]);
   }
   void Save(std::span<const RowKey> keys, std::span<std::byte* const> rows) override {
     std::this_thread::yield();  // lets a load that fails to wait for it overtake it
     const std::scoped_lock lock(mutex);
     if (full && !keys.empty()) throw IoError("the disk is full");
-    for (size_t i = 0; i < keys.size(); ++i) values[keys[i]] = *reinterpret_cast<int64_t*>(rows[i]);
+    for (size_t i = 0; i < keys.size(); ++i) values[keys[i]] = Words(keys[i].table, rows[i]).back();
   }
+  void Erase(std::span<const RowKey> keys) override {
+    for (const RowKey key : keys) values.erase(key);
+  }
+
+  std::vector<int64_t> sizes{8, 8, 8};
   std::mutex mutex;
   std::map<RowKey, int64_t> values;
   bool full = false;
 };
 
 TEST(RowCache, LosesNoUpdateWithAnySettings) {
+  int64_t packings = 0;
   for (uint64_t seed = 0; seed < 120; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
+    const auto below = [&random](int64_t limit) { return static_cast<int64_t>(random() % limit); };
     MapBacking backing;
+    if (below(3) > 0) backing.sizes = {8, 24, 80};
     std::map<RowKey, int64_t> expected;
-    RowCache cache(
-        {static_cast<int64_t>(1 + random() % 30), static_cast<WriteBack>(seed % 2),
-         static_cast<CachePolicy>(seed / 2 % 2), static_cast<int64_t>(seed % 3 * (random() % 15))},
-        sizeof(int64_t), backing);
-    std::deque<std::pair<std::vector<int64_t>, RowCache::Ticket>> in_flight;
+    RowCache cache({1 + below(30), static_cast<WriteBack>(seed % 2),
+                    static_cast<CachePolicy>(seed / 2 % 2), below(3) * below(15), below(2000)},
+                   backing.sizes, backing);
+    std::deque<std::pair<std::vector<RowKey>, RowCache::Ticket>> in_flight;
     for (int step = 0; step < 100; ++step) {
-      std::vector<int64_t> ids(random() % 25);
-      for (int64_t& id : ids) id = static_cast<int64_t>(random() % 50);
-      in_flight.emplace_back(ids, cache.Request(std::array{IdRun{7, ids}}));
+      std::vector<RowKey> keys(below(25));
+      std::vector<IdRun> runs;
+      for (RowKey& key : keys) {
+        key = {(step / 20 + below(5) / 4) % 3, below(30)};
+        runs.push_back({key.table, {&key.id, 1}});
+      }
+      in_flight.emplace_back(keys, cache.Request(runs));
       if (in_flight.size() <= seed % 5) continue;
 
-      const auto& [batch, ticket] = in_flight.front();
-      const int64_t change = random() % 4 == 0 ? 0 : 1;
+      auto& [batch, ticket] = in_flight.front();
+      const int64_t change = below(4) == 0 ? 0 : 1;
       cache.Await(ticket);
-      if (random() % 10 == 0) cache.Flush();
+      if (below(10) == 0) cache.Flush();
+      for (int64_t n = below(4); n > 0; --n) {
+        const RowKey key{below(3), below(30)};
+        cache.Erase({key});
+        expected[key] = 0;
+      }
       for (size_t i = 0; i < batch.size(); ++i) {
-        int64_t& row = reinterpret_cast<int64_t*>(cache.rows())[ticket.slots[i]];
-        int64_t& wanted = expected[{7, batch[i]}];
-        ASSERT_EQ(row, wanted);
-        wanted = row += change;
+        int64_t& wanted = expected[batch[i]];
+        for (int64_t& word : backing.Words(
+                 batch[i].table, cache.rows() + cache.RowsOf(ticket)[i] * cache.stride())) {
+          ASSERT_EQ(word, wanted);
+          word += change;
+        }
+        wanted += change;
       }
       if (change != 0) cache.MarkDirty(ticket);
       cache.Release(ticket);
@@ -145,13 +179,27 @@ TEST(RowCache, LosesNoUpdateWithAnySettings) {
     }
     cache.Flush();
     for (const auto& [key, value] : expected) ASSERT_EQ(backing.values[key], value);
+    packings += cache.packings();
   }
+  EXPECT_GT(packings, 100);
+}
+
+TEST(RowCache, StaysWithinItsBytesWhenOneTableFollowsAnother) {
+  MapBacking backing;
+  backing.sizes = {8, 24, 80};
+  RowCache cache({.rows = 10'000, .bytes = 24'000}, backing.sizes, backing);
+  for (int64_t step = 0; step < 900; ++step) {
+    std::vector<int64_t> ids(20);
+    std::iota(ids.begin(), ids.end(), step * 20);
+    cache.Release(cache.Request(std::array{IdRun{step / 150 % 3, ids}}));
+  }
+  EXPECT_THAT(cache.stats().peak_bytes, testing::AllOf(testing::Ge(24'000), testing::Le(26'000)));
 }
 
 TEST(RowCache, AFailedWriteBackReachesTheCallerAndStays) {
   MapBacking backing;
   backing.full = true;
-  RowCache cache({1, WriteBack::kEveryVictim}, sizeof(int64_t), backing);
+  RowCache cache({1, WriteBack::kEveryVictim}, backing.sizes, backing);
   for (const int64_t id : {1, 2}) cache.Release(cache.Request(std::array{IdRun{0, {&id, 1}}}));
   EXPECT_THROW(cache.Drain(), IoError);
   EXPECT_THROW(cache.Flush(), IoError);

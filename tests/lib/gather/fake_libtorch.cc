@@ -173,6 +173,22 @@ at::Tensor& Zero(at::Tensor& tensor) {
 
 bool Equal(const at::Tensor& a, const at::Tensor& b) { return a.cpu().equal(b.cpu()); }
 
+// These three compute on the host, and so wait for the stream.
+at::Tensor Cat(const at::ITensorListRef& tensors, int64_t dim) {
+  std::vector<at::Tensor> on_host;
+  for (const at::Tensor& tensor : tensors) on_host.push_back(tensor.cpu());
+  return at::cat(on_host, dim).to(tensors.front().device());
+}
+
+at::Tensor& Multiply(const at::Tensor& a, const at::Tensor& b, at::Tensor& product) {
+  return product.copy_(a.cpu() * b.cpu());
+}
+
+at::Tensor Norm(const at::Tensor& tensor, const at::Scalar& order, at::OptionalIntArrayRef dims,
+                bool keep, std::optional<at::ScalarType> dtype) {
+  return at::linalg_vector_norm(tensor.cpu(), order, dims, keep, dtype).to(tensor.device());
+}
+
 TORCH_LIBRARY_IMPL(aten, CUDA, library) {
   library.impl("empty.memory_format", Empty);
   library.impl("empty_strided", EmptyStrided);
@@ -181,6 +197,9 @@ TORCH_LIBRARY_IMPL(aten, CUDA, library) {
   library.impl("copy_", CopyInto);
   library.impl("zero_", Zero);
   library.impl("equal", Equal);
+  library.impl("cat", Cat);
+  library.impl("mul.out", Multiply);
+  library.impl("linalg_vector_norm", Norm);
 }
 
 }  // namespace

@@ -168,7 +168,7 @@ TEST(BackendTensor, CheckpointsMoveItInBoundedParts) {
   EXPECT_LE(backend->most_rows * 64 * 4, 256 << 10);
 }
 
-TEST(BackendTensor, OfAnUnboundedTableTakesIdsAndNoCheckpoint) {
+TEST(BackendTensor, OfAnUnboundedTableTakesOnlyIds) {
   const TempFolder folder;
   SsdTbe tbe(Ones(kUnboundedRows), {.store = {.directory = folder.path() / "store"},
                                     .cache_rows = 4,
@@ -177,7 +177,7 @@ TEST(BackendTensor, OfAnUnboundedTableTakesIdsAndNoCheckpoint) {
   weights.WriteIds(Ids({INT64_MAX}), at::zeros({1, 4}));
   EXPECT_EQ(weights.Snapshot().ReadIds(Ids({INT64_MAX, 5})).sum().item<float>(), 4);
   EXPECT_THAT([&] { weights.clone(); }, Refuses("unbounded"));
-  EXPECT_THROW(tbe.StateDict(), InputError);
+  EXPECT_TRUE(tbe.StateDict().at("table_0.weight_id").equal(Ids({INT64_MAX})));
   EXPECT_THROW(SaveCheckpoint(folder.path() / "saved", {{"weights", weights}}), InputError);
 }
 

@@ -15,12 +15,19 @@ namespace recperf {
 // the same rows: the output, the per-sample weights' gradient, and every row.
 void ExpectStepLikeAten(Tbe& tbe, const RandomBatch& batch);
 
+// In double precision, with the float32 rows of each table.
+at::Tensor PoolLikeAten(const TbeConfig& config, const std::vector<at::Tensor>& weights,
+                        const RandomBatch& batch);
+// Within one step of a 16-bit type, since it may be rounded either way.
+bool Close(const at::Tensor& actual, const at::Tensor& expected);
+
 bool SameBits(const at::Tensor& a, const at::Tensor& b);
 void ExpectSameRows(Tbe& actual, Tbe& expected);
 
 // Trains a dense TBE and an SSD one with random settings side by side, with prefetches that are
-// never used, eval batches, flushes and a reopening, and expects the same bits.
-void ExpectSsdEqualsDense(RandomModel& model, const TbeConfig& config, bool offloading,
+// never used, eval batches, held gradients, expiry, erasing, flushes and a reopening, and expects
+// the same bits.
+void ExpectSsdEqualsDense(RandomModel& model, TbeConfig config, bool offloading,
                           const std::filesystem::path& folder);
 
 // The setting of FBGEMM's field cases: all weights 1, learning rate 0.5, eps 0.

@@ -9,6 +9,7 @@
 #include "kernels/cpu/simd.h"
 #include "lib/core/error.h"
 #include "lib/tbe/names.h"
+#include "lib/tbe/quantized_tbe.h"
 #include "tests/lib/tbe/checks.h"
 
 namespace recperf {
@@ -28,7 +29,7 @@ class EveryTarget : public testing::TestWithParam<std::string> {
 
 TEST_P(EveryTarget, TrainsLikeAutograd) {
   at::set_num_threads(1);
-  for (uint64_t seed = 0; seed < 32 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 40 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomModel model(seed, /*most_bags=*/100);
     DenseTbe tbe(model.config());
@@ -57,6 +58,45 @@ TEST_P(EveryTarget, FirstWeightsAreFixedBySeedTableAndId) {
   EXPECT_NEAR(unit.var().item<double>(), 1.0 / 12, 0.003);
 }
 
+// FBGEMM's rules, in ATen. Returns the bytes, and the weights that they stand for.
+std::pair<at::Tensor, at::Tensor> QuantizeLikeAten(const at::Tensor& rows, bool int8) {
+  const at::Tensor least = rows.amin(1, true);
+  const at::Tensor most = rows.amax(1, true);
+  const auto half = [](const at::Tensor& values) { return values.to(at::kHalf).to(at::kFloat); };
+  const at::Tensor bias = half(least);
+  at::Tensor scale = half(int8 ? (most - least) / 255 : (most - bias) / 15);
+  if (!int8) scale.masked_fill_(scale == 0, 1);
+  const at::Tensor codes =
+      int8 ? ((rows - least) * (at::full_like(most, 255) / (most - least + 1e-8F))).round()
+           : ((rows - bias) * scale.reciprocal()).round().clamp(0, 15);
+  const at::Tensor packed = int8 ? codes : codes.slice(1, 0, {}, 2) + 16 * codes.slice(1, 1, {}, 2);
+  return {
+      at::cat({at::cat({scale, bias}, 1).to(at::kHalf).view(at::kByte), packed.to(at::kByte)}, 1),
+      codes * scale + bias};
+}
+
+TEST_P(EveryTarget, QuantisedRowsAndLookupsFollowFbgemmsRules) {
+  for (uint64_t seed = 0; seed < 24 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    RandomModel model(seed, /*most_bags=*/100);
+    const bool int8 = seed % 2 == 0;
+    TbeConfig config = model.config();
+    for (TableConfig& table : config.tables) table.dim *= int8 ? 1 : 2;
+    DenseTbe dense(config);
+    QuantizedTbe tbe(dense, int8 ? QuantizedPrecision::kInt8 : QuantizedPrecision::kInt4);
+    std::vector<at::Tensor> weights;
+    for (int64_t t = 0; t < std::ssize(config.tables); ++t) {
+      const auto [bytes, values] = QuantizeLikeAten(dense.table(t).to(at::kFloat), int8);
+      EXPECT_TRUE(tbe.RowBytes(t, at::arange(bytes.size(0))).equal(bytes)) << t;
+      weights.push_back(values);
+    }
+    const RandomBatch batch = model.NextBatch();
+    EXPECT_TRUE(
+        Close(tbe.Forward(batch.indices, batch.offsets, batch.sample_weights, batch.options),
+              PoolLikeAten(config, weights, batch)));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Simd, EveryTarget, testing::ValuesIn(kernels::cpu::SupportedSimdTargets()),
                          [](const auto& target) { return target.param; });
 
@@ -76,7 +116,7 @@ TEST(DenseTbe, MeanDividesExactly) {
 }
 
 TEST(DenseTbe, ZeroGradientWithZeroEpsChangesNothing) {
-  for (int kind = 0; kind < 4; ++kind) {
+  for (int kind = 0; kind < 5; ++kind) {
     TbeConfig config = Small();
     config.optimizer.kind = static_cast<OptimizerKind>(kind);
     DenseTbe tbe(config);
@@ -131,7 +171,7 @@ TEST(DenseTbe, BoundsChecksMendIdsAndOffsetsInACopy) {
   EXPECT_THROW(tbe.Forward(Ids({1}), Ids({0, 2})), c10::Error);
 }
 
-TEST(DenseTbe, EachLookupOfAGraphUpdatesOnce) {
+TEST(DenseTbe, EachLookupOfAGraphUpdatesOnceForEachBackwardPass) {
   TbeConfig config = Ones();
   config.optimizer.kind = OptimizerKind::kSgd;
   auto tbe = std::make_unique<DenseTbe>(config);
@@ -141,7 +181,12 @@ TEST(DenseTbe, EachLookupOfAGraphUpdatesOnce) {
   tbe->set_learning_rate(0.25F);
   loss.backward({}, /*retain_graph=*/true);
   EXPECT_TRUE(tbe->Weights(0, Ids({1, 2, 3})).select(1, 0).equal(at::tensor({0.75F, 0.5F, 1.0F})));
-  EXPECT_THAT([&] { loss.backward(); }, ThrowsMessage<c10::Error>(HasSubstr("only one")));
+  loss.backward();
+  EXPECT_TRUE(tbe->Weights(0, Ids({1, 2, 3})).select(1, 0).equal(at::tensor({0.5F, 0.0F, 1.0F})));
+  const at::Tensor once = tbe->Lookup(Ids({1}), Ids({0, 1}));
+  once.backward(at::ones({1, 4}));
+  EXPECT_THAT([&] { once.backward(at::ones({1, 4})); },
+              ThrowsMessage<c10::Error>(HasSubstr("retain_graph")));
   {
     const at::NoGradGuard no_grad;
     EXPECT_FALSE(sum(1).requires_grad());
@@ -182,7 +227,7 @@ TEST(DenseTbe, BadConfigIsNamed) {
     return [config] { const DenseTbe tbe(config); };
   };
   EXPECT_THAT(build({}), refuses("at least one table"));
-  EXPECT_THAT(build({.tables = {{0, 4}}}), refuses("rows must be"));
+  EXPECT_THAT(build({.tables = {{-2, 4}}}), refuses("rows must be"));
   EXPECT_THAT(build({.tables = {{1, 8193}}}), refuses("dim must be"));
   EXPECT_THAT(build({.tables = {{kUnboundedRows, 4}}}), refuses("needs an SSD TBE"));
   EXPECT_THAT(build({.tables = {{1, 4, "a"}, {1, 4, "a"}}}), refuses("named 'a'"));

@@ -30,7 +30,7 @@ class TbeOnGpu : public testing::Test {
 };
 
 TEST_F(TbeOnGpu, TrainsLikeAutograd) {
-  for (uint64_t seed = 0; seed < 12 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 15 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomModel model(seed, kMostBags);
     DenseTbe tbe(OnGpu(model.config()));
@@ -46,10 +46,10 @@ TEST_F(TbeOnGpu, TrainsLikeAutograd) {
 
 TEST_F(TbeOnGpu, TheSsdTbeEqualsTheDenseOneBitForBit) {
   const TempFolder folder;
-  for (uint64_t seed = 0; seed < 8 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 10 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomModel model(seed, kMostBags);
-    ExpectSsdEqualsDense(model, OnGpu(model.config()), /*offloading=*/seed < 4,
+    ExpectSsdEqualsDense(model, OnGpu(model.config()), /*offloading=*/seed < 5,
                          folder.path() / std::to_string(seed));
   }
 }

@@ -22,9 +22,10 @@ constexpr int64_t kBags = 32;
 constexpr int64_t kBagSize = 8;
 
 TbeConfig Config() {
-  return {.tables = {{.rows = kRows, .dim = 128}, {.rows = kRows, .dim = 6}},
-          .optimizer = {.learning_rate = 0.1F},
-          .seed = 5};
+  return {
+      .tables = {{.rows = kRows, .dim = 128}, {.rows = kRows, .dim = 6, .expire_after_steps = 2}},
+      .optimizer = {.learning_rate = 0.1F},
+      .seed = 5};
 }
 
 // The steps that lead to a checkpoint. Each gradient depends on the weights, so an error stays.
@@ -48,7 +49,7 @@ class Training : public KilledWork {
     for (int64_t earlier = 1; earlier <= checkpoint; ++earlier) TrainTowards(dense, earlier);
     const at::Tensor all = at::arange(kRows, at::kLong);
     for (const int64_t table : {0, 1}) {
-      if (tbe_.steps() != dense.steps() ||
+      if (tbe_.steps() != dense.steps() || !tbe_.StoredIds(table).equal(dense.StoredIds(table)) ||
           !tbe_.Weights(table, all).equal(dense.Weights(table, all)) ||
           !tbe_.OptimizerState(table, all).equal(dense.OptimizerState(table, all))) {
         throw std::runtime_error(StrFormat("table {} is not as at step {}", table, tbe_.steps()));

@@ -89,7 +89,8 @@ void ForEachAllocation(const std::function<void(const Attempt&)>& trial) {
   EXPECT_GT(position, 20);
 }
 
-const TbeConfig kConfig{.tables = {{64, 4}, {64, 8}}, .optimizer = {.learning_rate = 0.5F}};
+const TbeConfig kConfig{.tables = {{64, 4}, {.rows = 64, .dim = 8, .expire_after_steps = 1}},
+                        .optimizer = {.learning_rate = 0.5F}};
 
 // Each step has other ids, and more of them than the cache has rows.
 at::Tensor Ids(int64_t step) { return (at::arange(24) * 5 + step * 7) % 64; }
@@ -155,18 +156,18 @@ TEST_P(SsdNoMemoryTest, AStepAFlushAndACheckpointLoseNoCommit) {
                         .cache_rows = 8,
                         .enable_optimizer_offloading = GetParam() == StoreKind::kRocksDb,
                         .host_tier_rows = 4};
-    int64_t saved = 1;
+    int64_t saved = 2;
     {
       SsdTbe tbe(kConfig, ssd);
-      Inputs(0).Train(tbe);
+      for (const int64_t step : {0, 1}) Inputs(step).Train(tbe);
       tbe.Checkpoint();
-      Inputs inputs(1);
+      Inputs inputs(2);
       if (attempt([&] {
             inputs.Train(tbe);
             tbe.Flush();
             tbe.Checkpoint();
           })) {
-        saved = 2;
+        saved = 3;
       }
       const auto go_on = [&] {
         ExpectRowsOfItsStep(tbe);

@@ -27,11 +27,11 @@ class SsdTbeTest : public testing::Test {
 
 TEST_F(SsdTbeTest, EqualsTheDenseTbeBitForBit) {
   const std::vector<std::string> targets = kernels::cpu::SupportedSimdTargets();
-  for (uint64_t seed = 0; seed < 48 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 60 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    kernels::cpu::ForceSimdTarget(targets[seed / 8 % targets.size()]);
+    kernels::cpu::ForceSimdTarget(targets[seed / 10 % targets.size()]);
     RandomModel model(seed);
-    ExpectSsdEqualsDense(model, model.config(), /*offloading=*/seed / 4 % 2 == 0,
+    ExpectSsdEqualsDense(model, model.config(), /*offloading=*/seed / 5 % 2 == 0,
                          folder.path() / std::to_string(seed));
   }
   kernels::cpu::ForceSimdTarget("");
@@ -47,6 +47,7 @@ TEST_F(SsdTbeTest, OffloadingPutsTheStateAfterEachTablesOwnWeights) {
     {
       SsdTbe tbe(config, ssd);
       EXPECT_EQ(tbe.stored_row().bytes(), format.bytes());
+      EXPECT_EQ(tbe.stored_row_bytes(0), offloading ? 36 : 32);
       tbe.Forward(Ids({3, 3}), Ids({0, 2, 2}));
       tbe.Backward(at::ones({1, 134}));
       tbe.Checkpoint();
@@ -77,6 +78,7 @@ TEST_F(SsdTbeTest, RowsAreAsWideAsFbgemms) {
   for (const auto& [kind, wide, narrow] : {std::tuple(kSgd, 512, 256),
                                            {kRowwiseAdagrad, 528, 264},
                                            {kPartialRowwiseAdam, 1040, 776},
+                                           {kAdagrad, 1024, 768},
                                            {kAdam, 1536, 1280}}) {
     EXPECT_EQ(bytes(kind, Precision::kFloat32, Precision::kFloat32), wide);
     EXPECT_EQ(bytes(kind, Precision::kFloat16, Precision::kFloat32), narrow);
@@ -121,7 +123,7 @@ TEST_F(SsdTbeTest, TheFlagAndTheStatesTypesReachTheStoreAndTheInitialiser) {
 }
 
 TEST_F(SsdTbeTest, WithOffloadingNoOptimizerNeedsMemoryForRowsOutsideTheCache) {
-  for (int kind = 0; kind < 4; ++kind) {
+  for (int kind = 0; kind < 5; ++kind) {
     TbeConfig config = Ones(int64_t{1} << 46);
     config.optimizer.kind = static_cast<OptimizerKind>(kind);
     ssd.store.directory = folder.path() / std::to_string(kind);
@@ -196,13 +198,13 @@ TEST_F(SsdTbeTest, RefusesSettingsThatWouldMisreadTheStore) {
   TbeConfig reseeded = Ones();
   reseeded.seed = 1;
   EXPECT_THAT(open(reseeded), refuses("made with 'seed 0'"));
-  EXPECT_THAT(open(Ones(101)), refuses("rows 100"));
+  EXPECT_THAT(open(Ones(99)), refuses("rows 100"));
   TbeConfig other = Ones();
   other.tables[0].precision = Precision::kBFloat16;
   other.tables[0].dim = 8;
   EXPECT_THROW(open(other)(), InputError);
   ssd.enable_optimizer_offloading = false;
-  EXPECT_THAT(open(Ones()), refuses("state_bytes 16"));
+  EXPECT_THAT(open(Ones()), refuses("offloading true"));
   EXPECT_THAT(open(Ones(kUnboundedRows)), refuses("set enable_optimizer_offloading"));
   ssd.cache_rows = 0;
   EXPECT_THAT(open(Ones()), refuses("cache_rows"));
