@@ -58,8 +58,9 @@ at::Tensor Blend(const at::Tensor& state, const at::Tensor& rows, const at::Tens
 
 }  // namespace
 
-AtenTbe::AtenTbe(std::vector<at::Tensor> tables, TbeConfig config)
-    : tables_(std::move(tables)), config_(std::move(config)) {
+AtenTbe::AtenTbe(std::vector<at::Tensor> tables, TbeConfig config,
+                 std::vector<std::vector<int64_t>> batch_sizes)
+    : tables_(std::move(tables)), config_(std::move(config)), batch_sizes_(std::move(batch_sizes)) {
   const OptimizerKind kind = config_.optimizer.kind;
   for (const at::Tensor& table : tables_) {
     const auto zeros = [&table](at::IntArrayRef sizes) {
@@ -69,6 +70,8 @@ AtenTbe::AtenTbe(std::vector<at::Tensor> tables, TbeConfig config)
       first_states_.push_back(zeros({table.size(0)}));
     } else if (kind != OptimizerKind::kSgd) {
       first_states_.push_back(zeros(table.sizes()));
+    }
+    if (IsAdam(kind)) {
       second_states_.push_back(
           zeros({table.size(0), kind == OptimizerKind::kAdam ? table.size(1) : 1}));
     }
@@ -81,6 +84,15 @@ at::Tensor AtenTbe::Pool(at::TensorList tables, const Inputs& inputs) const {
   for (size_t t = 0; t < tables.size(); ++t) {
     pooled.push_back(PoolTable(tables[t], config_.tables[t].pooling, inputs.indices[t],
                                inputs.offsets[t], inputs.weights[t]));
+  }
+  if (!batch_sizes_.empty()) {
+    const size_t ranks = batch_sizes_[0].size();
+    std::vector<at::Tensor> blocks(ranks * tables.size());
+    for (size_t t = 0; t < tables.size(); ++t) {
+      const std::vector<at::Tensor> by_rank = pooled[t].split_with_sizes(batch_sizes_[t]);
+      for (size_t r = 0; r < ranks; ++r) blocks[r * tables.size() + t] = by_rank[r].flatten();
+    }
+    return at::cat(blocks);
   }
   const int64_t dim = config_.tables[0].pooling == Pooling::kNone ? 0 : 1;
   return pooled.size() == 1 ? pooled[0] : at::cat(pooled, dim);
@@ -99,6 +111,11 @@ at::Tensor AtenTbe::Change(size_t table, const at::Tensor& rows, const at::Tenso
                     at::linalg_vector_norm(gradient, 2, 1).square_().div_(gradient.size(1)));
     const at::Tensor scale = sums.index_select(0, rows).sqrt_().add_(optimizer.eps);
     return gradient.mul_(scale.reciprocal_().mul_(rate).unsqueeze(1));
+  }
+  if (optimizer.kind == OptimizerKind::kAdagrad) {
+    const at::Tensor sums = first_states_[table].index_select(0, rows).addcmul_(gradient, gradient);
+    first_states_[table].index_copy_(0, rows, sums);
+    return gradient.mul_(rate).div_(sums.sqrt_().add_(optimizer.eps));
   }
   at::Tensor squares = gradient.square();
   if (optimizer.kind == OptimizerKind::kPartialRowwiseAdam) squares = squares.mean(1, true);
@@ -123,18 +140,37 @@ at::Tensor AtenTbe::Train(const Inputs& inputs, const at::Tensor& grad_output) {
   return output.detach();
 }
 
+std::vector<at::Tensor> AtenTbe::ByTable(const Inputs& inputs,
+                                         const at::Tensor& grad_output) const {
+  std::vector<int64_t> extents;
+  if (batch_sizes_.empty()) {
+    const bool pooled = config_.tables[0].pooling != Pooling::kNone;
+    for (size_t t = 0; t < tables_.size(); ++t)
+      extents.push_back(pooled ? tables_[t].size(1) : inputs.indices[t].numel());
+    return grad_output.split_with_sizes(extents, pooled ? 1 : 0);
+  }
+  for (size_t r = 0; r < batch_sizes_[0].size(); ++r) {
+    for (size_t t = 0; t < tables_.size(); ++t)
+      extents.push_back(batch_sizes_[t][r] * tables_[t].size(1));
+  }
+  const std::vector<at::Tensor> blocks = grad_output.split_with_sizes(extents);
+  std::vector<at::Tensor> gradients;
+  for (size_t t = 0; t < tables_.size(); ++t) {
+    std::vector<at::Tensor> own;
+    for (size_t i = t; i < blocks.size(); i += tables_.size()) own.push_back(blocks[i]);
+    gradients.push_back(at::cat(own).view({-1, tables_[t].size(1)}));
+  }
+  return gradients;
+}
+
 at::Tensor AtenTbe::TrainByHand(const Inputs& inputs, const at::Tensor& grad_output) {
   at::Tensor output = Lookup(inputs);
   ++steps_;
-  int64_t start = 0;
+  const std::vector<at::Tensor> gradients = ByTable(inputs, grad_output);
   for (size_t t = 0; t < tables_.size(); ++t) {
-    const Pooling pooling = config_.tables[t].pooling;
-    const bool pooled = pooling != Pooling::kNone;
-    const int64_t extent = pooled ? tables_[t].size(1) : inputs.indices[t].numel();
-    const at::Tensor own = grad_output.narrow(pooled ? 1 : 0, start, extent).contiguous();
-    start += extent;
     const auto [rows, gradient] =
-        RowGradients(own, pooling, inputs.indices[t], inputs.offsets[t], inputs.weights[t]);
+        RowGradients(gradients[t].contiguous(), config_.tables[t].pooling, inputs.indices[t],
+                     inputs.offsets[t], inputs.weights[t]);
     Update(t, rows, gradient);
   }
   return output;

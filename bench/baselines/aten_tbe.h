@@ -15,7 +15,9 @@ namespace recperf::bench {
 class AtenTbe {
  public:
   // Trains `tables` in place. Of `config` it takes the optimizer and each table's pooling.
-  AtenTbe(std::vector<at::Tensor> tables, TbeConfig config);
+  // `batch_sizes` is empty, or LookupOptions::batch_size_per_feature_per_rank of every batch.
+  AtenTbe(std::vector<at::Tensor> tables, TbeConfig config,
+          std::vector<std::vector<int64_t>> batch_sizes = {});
 
   // For each table its ids, offsets into them that start at 0 and include the end, and per-sample
   // weights, which may be undefined.
@@ -35,12 +37,15 @@ class AtenTbe {
 
  private:
   at::Tensor Pool(at::TensorList tables, const Inputs& inputs) const;
+  // Each table's part of the output's gradient, with a row for each bag.
+  std::vector<at::Tensor> ByTable(const Inputs& inputs, const at::Tensor& grad_output) const;
   void Update(size_t table, const at::Tensor& rows, const at::Tensor& gradient);
   // Updates the state of `rows`, and returns what to add to their weights. Overwrites `gradient`.
   at::Tensor Change(size_t table, const at::Tensor& rows, const at::Tensor& gradient);
 
   std::vector<at::Tensor> tables_;
   TbeConfig config_;
+  std::vector<std::vector<int64_t>> batch_sizes_;
   std::vector<at::Tensor> first_states_;
   std::vector<at::Tensor> second_states_;
   int64_t steps_ = 0;

@@ -1,8 +1,9 @@
-"""Lookup and training steps of our dense TBE, against FBGEMM's."""
+"""Lookup and training steps of our TBEs in memory, against FBGEMM's."""
 
 import gc
 import random
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from typing import Any
@@ -13,7 +14,7 @@ from agreement import require_close
 from case import DIMS, Case
 from command_line import Options
 from jit_share import jit_share
-from tbe_models import Model
+from tbe_models import QUANTIZED, Model
 
 from recperf.bench import Side, Sides, SkipError, machine
 
@@ -61,21 +62,32 @@ class _Tables:
             _require_memory(model, 1 + len(makers))
             ours = torch.classes.recperf.DenseTbe(**tbe_models.our_settings(model, seed))
             tables = [ours.table(t) for t in range(TABLES)]
+            if model.precision in QUANTIZED:
+                ours = torch.classes.recperf.QuantizedTbe(ours, model.precision)
             self._tbes = [ours, *(make(model, tables) for make in makers)]
             self._key = model, makers
         return self._tbes
 
 
 _tables = _Tables()
-_half_output_tbe = partial(tbe_models.training_tbe, output="FP16")
+
+
+def _half_output_tbe(model: Model, tables: list[torch.Tensor]) -> Any:
+    """It writes half as much as we do, and takes another path, which can be the fastest."""
+    make = tbe_models.inference_tbe if model.precision in QUANTIZED else tbe_models.training_tbe
+    return make(replace(model, output="float16"), tables)
 
 
 def _row_bytes(model: Model) -> int:
+    if model.precision in QUANTIZED:
+        return 4 + model.dims[0] * QUANTIZED[model.precision] // 8
     return model.dims[0] * getattr(torch, model.precision).itemsize
 
 
 def _require_memory(model: Model, copies: int) -> None:
     needed = copies * TABLES * ROWS * _row_bytes(model) + (256 << 20)
+    if model.precision in QUANTIZED:
+        needed += TABLES * ROWS * model.dims[0] * 4
     if model.device == "cpu" and needed > (available := machine.available_memory()):
         raise SkipError(f"needs {needed >> 20} MiB of memory; {available >> 20} MiB are available")
 
@@ -84,22 +96,26 @@ def _names(model: Model, peers: Iterable[str]) -> list[str]:
     """Ours, then the peers'."""
     on_cpu = model.device == "cpu"
     pages = ", tables on huge pages" if on_cpu and machine.huge_pages_available() else ""
+    ours = "QuantizedTbe" if model.precision in QUANTIZED else "DenseTbe"
     return [
-        f"DenseTbe, from Python, ids checked{pages}",
+        f"{ours}, from Python, ids checked{pages}",
         *(f"FBGEMM's {peer}, from Python, ids unchecked{pages}" for peer in peers),
     ]
 
 
 def _lookup(model: Model, distribution: str, options: Options) -> Sides:
-    makers: dict[str, Any] = {
-        "training TBE": tbe_models.training_tbe,
-        "inference TBE": tbe_models.inference_tbe,
-    }
+    makers: dict[str, Any] = {"inference TBE": tbe_models.inference_tbe}
+    if model.precision in QUANTIZED:
+        if model.device != "cpu":
+            raise SkipError("QuantizedTbe runs on the CPU")
+        makers["inference TBE with float16 output"] = _half_output_tbe
+    else:
+        makers = {"training TBE": tbe_models.training_tbe} | makers
     if model.precision == "float16":
-        # It writes half as much as we do, and takes another path, which can be the fastest.
         makers["training TBE with float16 output"] = _half_output_tbe
     tbe, *theirs = _tables.get(model, options.seed, tuple(makers.values()))
-    tbe.eval()
+    if model.precision not in QUANTIZED:
+        tbe.eval()
     calls = [tbe.forward, *(torch.no_grad()(module.forward) for module in theirs)]
     ours, *peers = map(Side, _names(model, makers), calls)
     draw = _batches(distribution, options)
@@ -113,7 +129,8 @@ def _lookup(model: Model, distribution: str, options: Options) -> Sides:
 
     def least_jit_share() -> dict[str, float]:
         # Of both TBEs: a slow one would lose the trial, and so never show in the figure.
-        return {"peer_jit_share": min(jit_share(partial(p.call, *draw())) for p in peers[:2])}
+        whole = [peer for peer, name in zip(peers, makers, strict=True) if "output" not in name]
+        return {"peer_jit_share": min(jit_share(partial(p.call, *draw())) for p in whole)}
 
     proof = least_jit_share if model.device == "cpu" else None
     return Sides(
@@ -162,7 +179,7 @@ def _train(model: Model, distribution: str, options: Options) -> Sides:
 
 
 def cases(options: Options) -> Iterator[Case]:
-    kinds = [("lookup", _lookup, "precision", name) for name in ("float32", "float16")]
+    kinds = [("lookup", _lookup, "precision", name) for name in ("float32", "float16", *QUANTIZED)]
     kinds += [("train", _train, "optimizer", name) for name in ("sgd", "rowwise_adagrad")]
     for (op, set_up, setting, value), dim in product(kinds, DIMS):
         settings: dict[str, Any] = {setting: value}

@@ -1,6 +1,7 @@
 """The same embedding tables, as our TBEs and as FBGEMM's."""
 
 import mmap
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -14,6 +15,8 @@ from recperf.bench import machine
 LEARNING_RATE = 0.1
 EPS = 0.1
 
+QUANTIZED = {"int8": 8, "int4": 4}
+
 
 @dataclass(frozen=True)
 class Model:
@@ -26,6 +29,7 @@ class Model:
     features_per_table: int = 1
     weight_decay: float = 0.0
     weight_decay_mode: str = "none"
+    output: str = "float32"
 
     @property
     def feature_table_map(self) -> list[int]:
@@ -38,7 +42,8 @@ class Model:
 
 def our_settings(model: Model, seed: int) -> dict[str, Any]:
     """The arguments of DenseTbe, which SsdTbe takes too."""
-    table = {"rows": model.rows, "pooling": model.pooling, "precision": model.precision}
+    precision = "float32" if model.precision in QUANTIZED else model.precision
+    table = {"rows": model.rows, "pooling": model.pooling, "precision": precision}
     return {
         "tables": [table | {"dim": dim} for dim in model.dims],
         "feature_table_map": model.feature_table_map,
@@ -49,19 +54,21 @@ def our_settings(model: Model, seed: int) -> dict[str, Any]:
         "weight_decay": model.weight_decay,
         "weight_decay_mode": model.weight_decay_mode,
         "stochastic_rounding": False,
+        "output_dtype": model.output,
         "gpu": -1 if model.device == "cpu" else torch.device(model.device).index,
     }
+
+
+def _sparse_type(name: str) -> Any:
+    types = import_module("fbgemm_gpu.split_embedding_configs").SparseType
+    return types[name.replace("float", "FP").upper()]
 
 
 def _fbgemm(model: Model, kind: str) -> tuple[Any, Any, Any]:
     """The module of one kind of TBE, and the model's weight type and place in its terms."""
     module = import_module(f"fbgemm_gpu.split_table_batched_embeddings_ops_{kind}")
-    precision = module.SparseType[model.precision.replace("float", "FP")]
-    return (
-        module,
-        precision,
-        module.EmbeddingLocation["HOST" if model.device == "cpu" else "DEVICE"],
-    )
+    place = module.EmbeddingLocation["HOST" if model.device == "cpu" else "DEVICE"]
+    return module, _sparse_type(model.precision), place
 
 
 def _use_huge_pages(weights: torch.Tensor) -> None:
@@ -72,7 +79,7 @@ def _use_huge_pages(weights: torch.Tensor) -> None:
         weights.data = torch.frombuffer(memory, dtype=weights.dtype)
 
 
-def training_tbe(model: Model, tables: Sequence[torch.Tensor], output: str = "FP32") -> Any:
+def training_tbe(model: Model, tables: Sequence[torch.Tensor]) -> Any:
     """With a copy of `tables`, and without the bounds check, which is a pass of its own."""
     fbgemm, precision, place = _fbgemm(model, "training")
     compute = fbgemm.ComputeDevice["CPU" if model.device == "cpu" else "CUDA"]
@@ -80,7 +87,7 @@ def training_tbe(model: Model, tables: Sequence[torch.Tensor], output: str = "FP
         [(model.rows, dim, place, compute) for dim in model.dims],
         feature_table_map=model.feature_table_map,
         weights_precision=precision,
-        output_dtype=fbgemm.SparseType[output],
+        output_dtype=_sparse_type(model.output),
         optimizer=fbgemm.OptimType[f"EXACT_{model.optimizer.upper()}"],
         learning_rate=LEARNING_RATE,
         eps=EPS,
@@ -97,6 +104,15 @@ def training_tbe(model: Model, tables: Sequence[torch.Tensor], output: str = "FP
     return tbe
 
 
+def quantized_rows(table: torch.Tensor, precision: str) -> torch.Tensor:
+    """The bytes of FBGEMM's inference TBE for a float32 table, as its own converter makes them."""
+    quantize = import_module("fbgemm_gpu.tbe.utils").quantize_embs
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "To copy construct from a tensor")
+        codes, scale_and_bias = quantize(table, _sparse_type(precision))
+    return torch.cat([scale_and_bias, codes], 1)
+
+
 def inference_tbe(model: Model, tables: Sequence[torch.Tensor]) -> Any:
     """Likewise. It only looks up, with kernels of its own."""
     fbgemm, precision, place = _fbgemm(model, "inference")
@@ -105,12 +121,14 @@ def inference_tbe(model: Model, tables: Sequence[torch.Tensor]) -> Any:
         feature_table_map=model.feature_table_map,
         pooling_mode=fbgemm.PoolingMode[model.pooling.upper()],
         bounds_check_mode=fbgemm.BoundsCheckMode.NONE,
-        output_dtype=fbgemm.SparseType.FP32,
+        output_dtype=_sparse_type(model.output),
         indices_dtype=torch.int64,
         device=torch.device(model.device),
     )
     tbe.initialize_weights()
     _use_huge_pages(tbe.weights_host)
-    for (weights, _), table in zip(tbe.split_embedding_weights(), tables, strict=True):
-        weights.copy_(table.contiguous().view(torch.uint8))
+    whole_rows = tbe.split_embedding_weights(split_scale_shifts=False)
+    for (rows, _), table in zip(whole_rows, tables, strict=True):
+        quantized = model.precision in QUANTIZED
+        rows.copy_(quantized_rows(table, model.precision) if quantized else table.view(torch.uint8))
     return tbe

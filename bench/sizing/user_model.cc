@@ -56,7 +56,8 @@ void UserModel::AddFlags(Flags& flags) {
   flags.Add("--weights-precision", &precision_, "tbe: float32, float16 or bfloat16");
   flags.Add("--stoc,!--no-stoc", &stochastic_rounding_,
             "tbe: round 16-bit weights stochastically, which is the default, or to nearest");
-  flags.Add("--optimizer", &optimizer_, "tbe: sgd, rowwise_adagrad, partial_rowwise_adam or adam");
+  flags.Add("--optimizer", &optimizer_,
+            "tbe: sgd, adagrad, rowwise_adagrad, partial_rowwise_adam or adam");
   flags.Add("--pooling", &pooling_, "tbe: sum, mean or none");
   flags.Add("--weighted", &weighted_, "tbe: give each id a per-sample weight");
   flags.Add("--batch-size", &shape_.batch_size, "tbe: bags per table and step").InRange(1, 1 << 18);

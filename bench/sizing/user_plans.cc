@@ -83,12 +83,18 @@ std::vector<StoreKind> UserPlans::Stores(const std::vector<StoreKind>& otherwise
 std::vector<double> UserPlans::CacheShares(const Model& model,
                                            const std::vector<double>& otherwise) const {
   const auto number = [](const std::string& text) { return ParseNumber<double>(text).value(); };
-  const auto all_rows =
-      static_cast<double>(FootprintOf(model.config, OurConfig(model, {.cache_share = 1})).cache);
+  const auto bytes_of = [&model](double share) {
+    const SsdConfig ssd = OurConfig(model, {.cache_share = share});
+    return static_cast<double>(FootprintOf(model.config, ssd).cache);
+  };
   std::vector<double> shares(cache_shares_.size());
   std::ranges::transform(cache_shares_, shares.begin(), number);
   for (const std::string& text : cache_gigabytes_) {
-    shares.push_back(std::min(number(text) * 1e9 / all_rows, 1.0));
+    const double bytes = number(text) * 1e9;
+    double share = std::min(bytes / bytes_of(1), 1.0);
+    // A small cache is taken to hold the widest rows, so it takes more than its share.
+    while (bytes_of(share) > bytes + bytes_of(0)) share *= bytes / bytes_of(share);
+    shares.push_back(share);
   }
   std::ranges::sort(shares);
   shares.erase(std::ranges::unique(shares).begin(), shares.end());

@@ -2,6 +2,7 @@
 #include <ATen/Parallel.h>
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 #include <utility>
@@ -34,8 +35,10 @@ void RequireClose(const at::Tensor& actual, const at::Tensor& expected, const ch
 }
 
 // How many arrays of a table's size the optimizer keeps.
-int WideStates(OptimizerKind kind) {
-  return kind == OptimizerKind::kAdam ? 2 : kind == OptimizerKind::kPartialRowwiseAdam ? 1 : 0;
+int64_t WideStates(OptimizerKind kind) {
+  const TableLayout layout({.dim = 1}, {.kind = kind});
+  const auto wide = [](const PartLayout& part) { return part.width > 0 && !part.scalar; };
+  return std::ranges::count_if(layout.parts, wide) - 1;
 }
 
 class DenseSides : public Row {
@@ -61,7 +64,8 @@ class DenseSides : public Row {
         std::memset(state->data(), 0, table.rows * state_bytes);
       }
     }
-    if (baselines) OnOurPages([&] { baseline_.emplace(std::move(copies), model.config); });
+    if (baselines)
+      OnOurPages([&] { baseline_.emplace(std::move(copies), model.config, model.batch_sizes); });
   }
 
   RowInfo Info() const override {
@@ -101,7 +105,7 @@ class DenseSides : public Row {
       rows.push_back(tables_[t].index_select(0, unique).to(at::kFloat));
       if (train_ && baseline_) rows_by_hand.push_back(rows.back().clone());
     }
-    AtenTbe reference(rows, model_.config);
+    AtenTbe reference(rows, model_.config, model_.batch_sizes);
     const AtenTbe::Inputs inputs{positions, batch.table_offsets, batch.table_weights};
     const at::Tensor expected =
         train_ ? reference.Train(inputs, batch.grad_output) : reference.Lookup(inputs);
@@ -109,7 +113,7 @@ class DenseSides : public Row {
     for (size_t t = 0; t < tables_.size(); ++t)
       RequireClose(tables_[t].index_select(0, ids[t]), rows[t], "weights");
     if (rows_by_hand.empty()) return;
-    AtenTbe(rows_by_hand, model_.config).TrainByHand(inputs, batch.grad_output);
+    AtenTbe(rows_by_hand, model_.config, model_.batch_sizes).TrainByHand(inputs, batch.grad_output);
     for (size_t t = 0; t < tables_.size(); ++t)
       RequireClose(rows_by_hand[t], rows[t], "the baseline's weights");
   }
@@ -156,7 +160,7 @@ class DenseSides : public Row {
   }
 
   at::Tensor RunOurs(const TensorBatch& batch) {
-    at::Tensor output = ours_.Forward(batch.indices, batch.offsets, batch.sample_weights);
+    at::Tensor output = ours_.Forward(batch.indices, batch.offsets, batch.sample_weights, options_);
     if (train_) ours_.Backward(batch.grad_output);
     return output;
   }
@@ -182,12 +186,13 @@ class DenseSides : public Row {
   }
 
   const Model model_;
+  const LookupOptions options_{model_.batch_sizes};
   const bool train_;
   const bool on_gpu_;
   const bool huge_pages_;
   DenseTbe ours_;
   std::vector<at::Tensor> tables_;
-  std::vector<std::unique_ptr<HugeBuffer>> states_;  // the ceiling's stand-ins for Adam's moments
+  std::vector<std::unique_ptr<HugeBuffer>> states_;  // the ceiling's stand-ins for the moments
   std::optional<AtenTbe> baseline_;
   std::optional<size_t> prefetch_way_;
   Feed feed_;

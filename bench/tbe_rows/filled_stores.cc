@@ -18,13 +18,20 @@ std::string TablesKey(const TbeConfig& config) {
   for (const TableConfig& table : config.tables) {
     key += StrFormat(" {} {} {} {}:{}", table.rows, table.dim, static_cast<int>(table.precision),
                      table.name.size(), table.name);
+    if (table.expire_after_steps) key += " expiring";
   }
   return key;
 }
 
-std::string StoreKey(const SsdConfig& ssd) {
-  return StrFormat("{} {} {} {}", Name(ssd.store.kind), static_cast<int>(ssd.store.tuning),
-                   ssd.store.shards, ssd.enable_optimizer_offloading);
+// A store that an earlier release has kept has all rows padded, and so must not be found for
+// others.
+std::string StoreKey(const TbeConfig& config, const SsdConfig& ssd) {
+  const RowLayout layout(config, ssd);
+  bool padded = true;
+  for (const auto& [table, bytes] : layout.stored_sizes())
+    padded &= bytes == layout.stored().bytes();
+  return StrFormat("{} {} {} {}{}", Name(ssd.store.kind), static_cast<int>(ssd.store.tuning),
+                   ssd.store.shards, ssd.enable_optimizer_offloading, padded ? "" : " own widths");
 }
 
 }  // namespace
@@ -34,7 +41,7 @@ FilledStores::FilledStores(const fs::path& ssd_dir, bool keep)
 
 SsdConfig FilledStores::Placed(const TbeConfig& config, SsdConfig ssd) {
   const std::string tables = TablesKey(config);
-  const std::string store = StoreKey(ssd);
+  const std::string store = StoreKey(config, ssd);
   const int64_t needed = FootprintOf(config, ssd).DiskToRun();
   if (keep_) {
     ssd.store.directory =
@@ -50,9 +57,6 @@ SsdConfig FilledStores::Placed(const TbeConfig& config, SsdConfig ssd) {
   return ssd;
 }
 
-bool IsFilled(const TbeConfig& config, const SsdConfig& ssd) {
-  return fs::exists(ssd.store.directory) &&
-         !OpenStore(ssd.store, RowLayout(config, ssd).stored())->metadata().empty();
-}
+bool IsFilled(const SsdConfig& ssd) { return CommittedShape(ssd.store.directory).has_value(); }
 
 }  // namespace recperf::bench

@@ -35,7 +35,7 @@ class FilledStores {
   std::map<std::string, ScratchFolder> folders_;
 };
 
-// Whether the store has a checkpoint. REQUIRES: it is not open.
-bool IsFilled(const TbeConfig& config, const SsdConfig& ssd);
+// Whether the store has a checkpoint.
+bool IsFilled(const SsdConfig& ssd);
 
 }  // namespace recperf::bench

@@ -18,6 +18,33 @@ int64_t IdsIn(const ModelSpec& spec, const TableSpec& table, int64_t first, int6
   return offsets[last] - offsets[first];
 }
 
+// The end of a table's samples in the batch [first, last).
+int64_t EndOfSamples(const TableSpec& table, int64_t last) {
+  const std::vector<int64_t>& sizes = table.batch_sizes;
+  return sizes.empty() ? last : std::reduce(sizes.begin(), sizes.end());
+}
+
+class Drifting : public IdGenerator {
+ public:
+  Drifting(int64_t rows, int64_t window, int64_t ids_per_window, uint64_t seed)
+      : rows_(rows),
+        window_(window),
+        ids_per_window_(ids_per_window),
+        within_(MakeUniformIds(window, seed)) {}
+
+  void Fill(std::span<int64_t> ids) override {
+    within_->Fill(ids);
+    for (int64_t& id : ids) id = (id + drawn_++ * window_ / ids_per_window_) % rows_;
+  }
+
+ private:
+  const int64_t rows_;
+  const int64_t window_;
+  const int64_t ids_per_window_;
+  const std::unique_ptr<IdGenerator> within_;
+  int64_t drawn_ = 0;
+};
+
 class Batches {
  public:
   // Reuse is a property of one table's stream, so each table has a generator of its own.
@@ -35,7 +62,7 @@ class Batches {
     Batch batch{.offsets = {0}};
     for (size_t t = 0; t < spec_.tables.size(); ++t) {
       const int64_t start = std::ssize(batch.ids);
-      for (int64_t end = first_ + 1; end <= last; ++end) {
+      for (int64_t end = first_ + 1; end <= EndOfSamples(spec_.tables[t], last); ++end) {
         batch.offsets.push_back(start + IdsIn(spec_, spec_.tables[t], first_, end));
       }
       batch.ids.resize(batch.offsets.back());
@@ -115,6 +142,13 @@ IdKind ZipfIds(double alpha) {
 
 IdKind IdsOfAlpha(double alpha) { return alpha <= 1 ? UniformIds() : ZipfIds(alpha); }
 
+IdKind DriftingIds(double share, int64_t ids_per_window) {
+  return {"ids that drift through the table", [=](int64_t rows, uint64_t seed) {
+            const int64_t window = std::llround(std::ceil(share * static_cast<double>(rows)));
+            return std::make_unique<Drifting>(rows, window, ids_per_window, seed);
+          }};
+}
+
 IdKind ReuseIds(const std::string& name, const ReuseHistogram& histogram) {
   return {name,
           [histogram](int64_t rows, uint64_t seed) { return MakeReuseIds(rows, histogram, seed); }};
@@ -122,7 +156,10 @@ IdKind ReuseIds(const std::string& name, const ReuseHistogram& histogram) {
 
 Model BuildModel(const ModelSpec& spec) {
   Model model{.batch_size = spec.batch_size, .weighted = spec.weighted};
-  for (const TableSpec& table : spec.tables) model.config.tables.push_back(table.table);
+  for (const TableSpec& table : spec.tables) {
+    model.config.tables.push_back(table.table);
+    if (!table.batch_sizes.empty()) model.batch_sizes.push_back(table.batch_sizes);
+  }
   model.config.optimizer = spec.optimizer;
   model.config.seed = spec.seed;
   model.config.stochastic_rounding = spec.stochastic_rounding;
@@ -133,7 +170,8 @@ Model BuildModel(const ModelSpec& spec) {
   for (int64_t first = 0; first < samples; first += spec.batch_size, ++batches) {
     int64_t in_batch = 0;
     for (const TableSpec& table : spec.tables) {
-      const int64_t ids = IdsIn(spec, table, first, std::min(first + spec.batch_size, samples));
+      const int64_t last = EndOfSamples(table, std::min(first + spec.batch_size, samples));
+      const int64_t ids = IdsIn(spec, table, first, last);
       in_batch += ids;
       model.lookup_bytes += ids * table.table.dim * BytesOf(table.table.precision);
     }

@@ -30,7 +30,9 @@ struct Model {
   int64_t most_ids = 0;       // in any one batch
   int64_t lookup_bytes = 0;   // of the rows that a batch names, on average
   bool weighted = false;      // whether ids come with per-sample weights
-  std::string ids;            // where the ids come from, for labels
+  // By table and rank, if batch sizes vary.
+  std::vector<std::vector<int64_t>> batch_sizes;
+  std::string ids;  // where the ids come from, for labels
   // The batches after which a log repeats; 0 for generated ids.
   int64_t period = 0;
   // Streams with the same number give the same batches.
@@ -49,6 +51,9 @@ IdKind UniformIds();
 IdKind ZipfIds(double alpha);
 // As in FBGEMM's benchmarks: uniform up to 1, and Zipf above.
 IdKind IdsOfAlpha(double alpha);
+// Uniform in a window of that share of the rows, which moves on by its own size in so many ids. At
+// the table's end it starts again.
+IdKind DriftingIds(double share, int64_t ids_per_window);
 IdKind ReuseIds(const std::string& name, const ReuseHistogram& histogram);
 
 struct TableSpec {
@@ -58,6 +63,8 @@ struct TableSpec {
   // Without one, ids are generated. Bags differ in length by at most 1, and have this mean.
   double bag_size = 0;
   IdKind ids;
+  // Its batch size on each rank, in place of ModelSpec::batch_size. For all tables or none.
+  std::vector<int64_t> batch_sizes;
 };
 
 // What a Model is built from.

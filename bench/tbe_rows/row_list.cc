@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "bench/sizing/user_model.h"
@@ -25,12 +26,15 @@ constexpr ModelShape kSweptTraining{
 // The full preset's cold step with an eighth of its rows and of its ids.
 constexpr ModelShape kSweptSteps{
     .tables = 4, .rows = 62'500, .dim = 128, .batch_size = 128, .bag_size = 20};
+constexpr ModelShape kRealTables{
+    .tables = 4, .rows = 250'000, .dim = 128, .batch_size = 128, .bag_size = 20};
 // A path's batch has a sixteenth of the rows.
 constexpr ModelShape kPathTable{
     .tables = 1, .rows = 1 << 17, .dim = 128, .batch_size = 512, .bag_size = 16};
 
 constexpr OptimizerKind kOptimizers[] = {OptimizerKind::kSgd, OptimizerKind::kPartialRowwiseAdam,
-                                         OptimizerKind::kAdam, OptimizerKind::kRowwiseAdagrad};
+                                         OptimizerKind::kAdam, OptimizerKind::kAdagrad,
+                                         OptimizerKind::kRowwiseAdagrad};
 
 IdKind MetaIds() { return ReuseIds("ids with the reuse of Meta's 2021 trace", MetaReuse2021()); }
 
@@ -105,6 +109,7 @@ void RowAdder::AddPreset(const std::vector<StoreKind>& stores, double scale) {
       AddStep("steady", Spec(kSweptSteps, ZipfIds(kHeadlineAlpha)),
               {.store = store, .phase = Phase::kSteady});
     }
+    for (const StoreKind store : stores) AddRealTables(store);
   }
   for (size_t i = first; scale < 1 && i < rows_.size(); ++i) {
     rows_[i].name += StrFormat("/scale:{}", scale);
@@ -134,6 +139,16 @@ void RowAdder::AddDenseSweeps() {
     AddDense(StrFormat("train/by_optimizer/optimizer:{}", Name(kind)),
              WithOptimizer(training, kind), DenseJob::kTrain);
   }
+  ModelSpec variable = training;
+  for (size_t t = 0; t < variable.tables.size(); ++t) {
+    // On each of four ranks, a quarter to seven quarters of its share.
+    for (size_t rank = 0; rank < 4; ++rank) {
+      const auto sixteenths = static_cast<int64_t>(1 + (t + 2 * rank) % 4 * 2);
+      variable.tables[t].batch_sizes.push_back(
+          Scaled(kSweptTraining.batch_size * sixteenths / 16, 1));
+    }
+  }
+  AddDense("train/variable_batch", variable, DenseJob::kTrain);
   if (std::thread::hardware_concurrency() < 2) return;
   AddDense("lookup/large", large, DenseJob::kLookup, /*threads=*/2);
   AddDense("train/default", Spec(kDefaultTraining, UniformIds()), DenseJob::kTrain, /*threads=*/2);
@@ -203,6 +218,44 @@ void RowAdder::AddPaths(const std::vector<StoreKind>& stores) {
            .needs = NeedsOf(model, plan),
            .uses_disk = true});
     }
+  }
+}
+
+void RowAdder::AddRealTables(StoreKind store) {
+  // As in real models, the more rows a table has, the narrower they are.
+  ModelSpec mixed = Spec(kRealTables, ZipfIds(kHeadlineAlpha));
+  for (const auto& [table, dim, fewer] :
+       {std::tuple(0, 16, 1), {1, 16, 1}, {2, 64, 8}, {3, 256, 64}}) {
+    mixed.tables[table].table.dim = dim;
+    mixed.tables[table].table.rows /= fewer;
+  }
+  AddStep("mixed_widths", mixed, {.store = store, .block = 8});
+
+  // An id is in use for 50 steps, and has long expired when it comes round after 500.
+  const int64_t ids_per_step = Scaled(kRealTables.batch_size, 1) * kRealTables.bag_size;
+  ModelSpec expiring = Spec(kRealTables, DriftingIds(0.1, 50 * ids_per_step));
+  for (TableSpec& table : expiring.tables) table.table.expire_after_steps = 32;
+  AddStep("expiring", expiring,
+          {.store = store,
+           .cache_share = 0.025,
+           .policy = CachePolicy::kLru,
+           .write_buffer_bytes = Scaled(8 << 20, 1),
+           .warm_up_steps = 96,
+           .block = 8});
+
+  ModelSpec served = Spec(kRealTables, ZipfIds(kHeadlineAlpha));
+  served.gpu = -1;
+  const Model model = BuildModel(served);
+  const SsdPlan plan{
+      .store = store, .block = 8, .baseline = options_.baselines, .ceiling = options_.baselines};
+  for (const auto precision : {QuantizedPrecision::kInt8, QuantizedPrecision::kInt4}) {
+    rows_.push_back({.name = StrFormat("ssd_tbe/lookup/{}/store:{}", Name(precision), Name(store)),
+                     .set_up =
+                         [=, folder = filled_.ssd_dir()] {
+                           return QuantizedRow(model, precision, plan, folder);
+                         },
+                     .needs = QuantizedNeeds(model),
+                     .uses_disk = true});
   }
 }
 

@@ -39,6 +39,7 @@ class RowAdder {
   void AddHeadlineSteps(const std::vector<StoreKind>& stores);
   void AddPaths(const std::vector<StoreKind>& stores);
   void AddSsdSweeps(StoreKind store);
+  void AddRealTables(StoreKind store);
 
   const Options options_;
   FilledStores& filled_;

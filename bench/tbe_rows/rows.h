@@ -44,6 +44,10 @@ using OnReport = std::function<void(const StepResult&, Counters&)>;
 std::unique_ptr<Row> SsdStepRow(const Model& model, const SsdPlan& plan, FilledStores& filled,
                                 OnReport on_report = {});
 
+// Lookups in a quantised copy of the tables, on SSD.
+std::unique_ptr<Row> QuantizedRow(const Model& model, QuantizedPrecision precision,
+                                  const SsdPlan& plan, const std::filesystem::path& ssd_dir);
+
 // The step benchmark of `spec`, with `memory_bytes_per_row`: the memory that it has beyond that of
 // a TBE with a tenth of the rows and the same cache and write buffers, over the rows that it has
 // more.

@@ -5,6 +5,7 @@
 
 #include "bench/harness/machine.h"
 #include "lib/core/text.h"
+#include "lib/tbe/cached_rows.h"
 #include "lib/tbe/names.h"
 #include "lib/tbe/row_layout.h"
 
@@ -23,6 +24,13 @@ int64_t AllStateBytes(const TbeConfig& config) {
   for (const TableConfig& table : config.tables) {
     bytes += table.rows * TableLayout(table, config.optimizer).state_bytes;
   }
+  return bytes;
+}
+
+int64_t AllStoredBytes(const TbeConfig& config, const RowLayout& layout) {
+  int64_t bytes = 0;
+  for (int64_t t = 0; t < std::ssize(config.tables); ++t)
+    bytes += config.tables[t].rows * layout.stored_bytes(t);
   return bytes;
 }
 
@@ -59,6 +67,7 @@ SsdConfig FbgemmConfig(const Model& model, const SsdPlan& plan, int64_t shards) 
   ssd.prefetch_depth = 1;
   ssd.cache_policy = CachePolicy::kLru;
   ssd.write_back = WriteBack::kEveryVictim;
+  ssd.pad_rows = true;
   return ssd;
 }
 
@@ -68,13 +77,18 @@ Footprint FootprintOf(const TbeConfig& config, const SsdConfig& ssd) {
   const RowLayout layout(config, ssd);
   const int64_t rows = Model{.config = config}.TotalRows();
   const int64_t state = ssd.enable_optimizer_offloading ? 0 : AllStateBytes(config);
-  return {
-      .cache = (ssd.cache_rows + ssd.host_tier_rows) * (layout.cached_bytes() + kDirectoryBytes),
-      .state = state,
-      .index = rows * (ssd.store.kind == StoreKind::kDirect ? 24 : 8),
-      .buffers = ssd.store.write_buffer_bytes,
-      // A checkpoint saves state that is not offloaded too.
-      .data = rows * layout.stored().bytes() + state};
+  const int64_t cached = ssd.cache_rows + ssd.host_tier_rows;
+  return {.cache = internal::MostBytesOfRows(config, layout.slot_bytes(), cached) +
+                   cached * kDirectoryBytes,
+          .state = state,
+          .index = rows * (ssd.store.kind == StoreKind::kDirect ? 24 : 8),
+          .buffers = ssd.store.write_buffer_bytes,
+          // A checkpoint saves state that is not offloaded too.
+          .data = AllStoredBytes(config, layout) + state};
+}
+
+int64_t MeanRowBytes(const TbeConfig& config, const SsdConfig& ssd) {
+  return AllStoredBytes(config, RowLayout(config, ssd)) / Model{.config = config}.TotalRows();
 }
 
 int64_t DenseBytes(const TbeConfig& config) {
@@ -93,10 +107,12 @@ Needs NeedsOf(const Model& model, const SsdPlan& plan) {
   // Batches in flight may exceed the cache, and their victims are copied.
   const int64_t in_flight =
       (plan.depth + 2) * model.most_ids * RowLayout(model.config, ssd).cached_bytes();
-  return {.memory = sides * (footprint.memory() + in_flight) +
-                    (DenseCopyFits(model) ? DenseBytes(model.config) : 2 * in_flight),
-          .disk = sides * footprint.DiskToRun() +
-                  (plan.ceiling ? std::min(footprint.data, kMostRawDiskBytes) : 0)};
+  return {
+      .memory = sides * (footprint.memory() + in_flight) +
+                (DenseCopyFits(model) ? DenseBytes(model.config) : 2 * in_flight),
+      .disk = footprint.DiskToRun() +
+              (sides - 1) * FootprintOf(model.config, FbgemmConfig(model, plan, 1)).DiskToRun() +
+              (plan.ceiling ? std::min(footprint.data, kMostRawDiskBytes) : 0)};
 }
 
 }  // namespace recperf::bench

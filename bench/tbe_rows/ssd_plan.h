@@ -82,7 +82,7 @@ std::string PlanName(const SsdPlan& plan);
 
 // The store's directory is only a name, until FilledStores::Placed has put it somewhere.
 SsdConfig OurConfig(const Model& model, const SsdPlan& plan);
-// FBGEMM's design, with as much memory.
+// FBGEMM's design, with as many rows in memory.
 SsdConfig FbgemmConfig(const Model& model, const SsdPlan& plan, int64_t shards);
 
 // The bytes of an SSD TBE whose rows have all been written, by arithmetic.
@@ -100,6 +100,9 @@ struct Footprint {
 
 Footprint FootprintOf(const TbeConfig& config, const SsdConfig& ssd);
 
+// Of a stored row, over all rows of the tables.
+int64_t MeanRowBytes(const TbeConfig& config, const SsdConfig& ssd);
+
 // Of weights and optimizer state.
 int64_t DenseBytes(const TbeConfig& config);
 
@@ -107,5 +110,10 @@ int64_t DenseBytes(const TbeConfig& config);
 bool DenseCopyFits(const Model& model);
 
 Needs NeedsOf(const Model& model, const SsdPlan& plan);
+
+// The float tables, and three quantised copies with room to compact.
+inline Needs QuantizedNeeds(const Model& model) {
+  return {.memory = 3 * DenseBytes(model.config) / 2, .disk = 2 * model.WeightBytes()};
+}
 
 }  // namespace recperf::bench

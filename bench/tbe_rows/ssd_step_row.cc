@@ -50,7 +50,7 @@ class SsdStepSides : public Row {
     }
     if (plan.ceiling) {
       disk_.emplace(scratch_.path(), std::min(model.WeightBytes(), kMostRawDiskBytes),
-                    ours_.tbe().stored_row().bytes());
+                    MeanRowBytes(model.config, ssd_));
     }
     if (DenseCopyFits(model)) {
       reference_ = std::make_unique<DenseTbe>(model.config);
@@ -75,10 +75,13 @@ class SsdStepSides : public Row {
                 ? ""
                 : StrFormat(
                       "FBGEMM's design, rebuilt (its RocksDB options, {} shards by trial, LRU{}, "
-                      "depth 1, every victim written back)",
+                      "depth 1, every victim written back{}{})",
                       shards_,
-                      ssd_.cache_policy == CachePolicy::kLru ? ""
-                                                             : " against our frequency policy"),
+                      ssd_.cache_policy == CachePolicy::kLru ? "" : " against our frequency policy",
+                      MeanRowBytes(model_.config, ssd_) < ours_.tbe().stored_row().bytes()
+                          ? ", rows padded to the widest"
+                          : "",
+                      model_.config.tables[0].expire_after_steps ? ", with our expiry" : ""),
         .ceiling = !disk_                  ? ""
                    : DenseCopyFits(model_) ? "the larger of the raw I/O time and the in-memory step"
                                            : "the raw I/O time",
@@ -202,8 +205,10 @@ class SsdStepSides : public Row {
 
   // The first step reads at least its share of the rows, and finds none in a write buffer.
   void RequireDeviceReads(const Trainer& trainer) const {
-    const int64_t wanted =
-        trainer.tbe().stats().store_reads * trainer.tbe().stored_row().bytes() / kCheckedSteps;
+    int64_t narrowest = INT64_MAX;
+    for (int64_t t = 0; t < std::ssize(model_.config.tables); ++t)
+      narrowest = std::min(narrowest, trainer.tbe().stored_row_bytes(t));
+    const int64_t wanted = trainer.tbe().stats().store_reads * narrowest / kCheckedSteps;
     Require(!counted_ || trainer.meter().read_bytes() >= wanted,
             StrFormat("cold rows of {} bytes made the device read only {}", wanted,
                       trainer.meter().read_bytes()));

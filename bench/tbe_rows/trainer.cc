@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "bench/tbe_rows/filled_stores.h"
@@ -13,6 +14,8 @@ namespace {
 
 bool IsPooled(const Model& model) { return model.config.tables[0].pooling != Pooling::kNone; }
 
+int64_t Sum(const std::vector<int64_t>& sizes) { return std::reduce(sizes.begin(), sizes.end()); }
+
 // The least value that is not below that share of them. REQUIRES: `sorted` is not empty.
 double Percentile(const std::vector<double>& sorted, double share) {
   return sorted[static_cast<size_t>(std::ceil(share * static_cast<double>(sorted.size()))) - 1];
@@ -21,18 +24,22 @@ double Percentile(const std::vector<double>& sorted, double share) {
 }  // namespace
 
 StepValues::StepValues(const Model& model) {
-  int64_t width = 0;
-  for (const TableConfig& table : model.config.tables) width += table.dim;
+  const std::vector<TableConfig>& tables = model.config.tables;
+  std::vector<int64_t> sizes{model.batch_size, 0};
+  for (const TableConfig& table : tables) sizes[1] += table.dim;
+  if (!IsPooled(model)) sizes = {model.most_ids, tables[0].dim};
+  if (!model.batch_sizes.empty()) sizes = {0};
+  for (size_t t = 0; t < model.batch_sizes.size(); ++t)
+    sizes[0] += Sum(model.batch_sizes[t]) * tables[t].dim;
   const at::Device device = DeviceOf(model.config);
-  grad_output = (IsPooled(model) ? at::randn({model.batch_size, width})
-                                 : at::randn({model.most_ids, model.config.tables[0].dim}))
-                    .to(device);
+  grad_output = at::randn(sizes).to(device);
   if (model.weighted) sample_weights = at::randn({model.most_ids}).to(device);
 }
 
 Feed::Feed(const Model& model, uint64_t number, StepValues values)
     : tables_(std::ssize(model.config.tables)),
       pooled_(IsPooled(model)),
+      batch_sizes_(model.batch_sizes),
       stream_(model.stream(number)),
       values_(std::move(values)) {}
 
@@ -48,13 +55,16 @@ const std::vector<TensorBatch>& Feed::Draw(int64_t count) {
     };
     TensorBatch batch{at::tensor(drawn.ids, at::kLong).to(device),
                       at::tensor(drawn.offsets, at::kLong).to(device),
-                      weights(0, std::ssize(drawn.ids)),
-                      values_.grad_output.narrow(0, 0, pooled_ ? size : std::ssize(drawn.ids))};
-    for (int64_t t = 0; t < tables_; ++t) {
-      const int64_t first = drawn.offsets[t * size];
-      const int64_t last = drawn.offsets[(t + 1) * size];
+                      weights(0, std::ssize(drawn.ids)), values_.grad_output};
+    if (batch_sizes_.empty())
+      batch.grad_output = batch.grad_output.narrow(0, 0, pooled_ ? size : std::ssize(drawn.ids));
+    for (int64_t t = 0, bag = 0; t < tables_; ++t) {
+      const int64_t bags = batch_sizes_.empty() ? size : Sum(batch_sizes_[t]);
+      const int64_t first = drawn.offsets[bag];
+      const int64_t last = drawn.offsets[bag + bags];
       batch.table_indices.push_back(batch.indices.slice(0, first, last));
-      batch.table_offsets.push_back(batch.offsets.narrow(0, t * size, size + 1) - first);
+      batch.table_offsets.push_back(batch.offsets.narrow(0, bag, bags + 1) - first);
+      bag += bags;
       batch.table_weights.push_back(weights(first, last));
     }
     batches_.push_back(std::move(batch));
@@ -68,7 +78,7 @@ at::Device DeviceOf(const TbeConfig& config) {
 }
 
 void FillStore(TbeConfig config, SsdConfig ssd) {
-  if (IsFilled(config, ssd)) return;
+  if (config.tables[0].expire_after_steps || IsFilled(ssd)) return;
   config.gpu = -1;
   ssd.cache_rows = 1;
   ssd.host_tier_rows = 0;
@@ -142,8 +152,8 @@ Counters Trainer::TakeCounters() {
   stages_["lookup"] -= stages_["wait_for_rows"];
   std::ranges::sort(step_seconds_);
   const auto written = static_cast<double>(meter_.written_bytes());
-  const auto row_bytes_written = static_cast<double>(
-      (stats.store_writes - stats_before_.store_writes) * tbe_->stored_row().bytes());
+  const auto row_bytes_written =
+      static_cast<double>(store.user_bytes_written - store_before_.user_bytes_written);
 
   Counters counters{
       {"step_p50_seconds", Percentile(step_seconds_, 0.5)},
@@ -153,7 +163,7 @@ Counters Trainer::TakeCounters() {
       {"device_read_bytes", static_cast<double>(meter_.read_bytes()) / steps},
       {"device_write_bytes", written / steps},
       {"row_write_bytes", row_bytes_written / steps},
-      {"compactions", static_cast<double>(store.compactions - compactions_before_)},
+      {"compactions", static_cast<double>(store.compactions - store_before_.compactions)},
       {"disk_bytes", static_cast<double>(store.disk_bytes)},
       {"index_bytes", static_cast<double>(store.index_bytes)},
       {"peak_memory_bytes", static_cast<double>(meter_.peak_memory())},
@@ -165,7 +175,7 @@ Counters Trainer::TakeCounters() {
   step_seconds_.clear();
   meter_.ForgetBytes();
   stats_before_ = stats;
-  compactions_before_ = store.compactions;
+  store_before_ = store;
   return counters;
 }
 

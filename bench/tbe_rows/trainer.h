@@ -57,6 +57,7 @@ class Feed {
  private:
   int64_t tables_;
   bool pooled_;
+  std::vector<std::vector<int64_t>> batch_sizes_;
   BatchStream stream_;
   StepValues values_;
   std::vector<TensorBatch> batches_;
@@ -71,7 +72,7 @@ double SecondsOf(const Work& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// Writes all rows of the store and makes a checkpoint, unless it has one.
+// Writes all rows of the store and makes a checkpoint, unless it has one or its rows expire.
 void FillStore(TbeConfig config, SsdConfig ssd);
 
 // Fails the benchmark unless those rows have the same weights and optimizer state in both.
@@ -118,7 +119,7 @@ class Trainer {
   Counters stages_;
   Traffic last_traffic_;
   SsdStats stats_before_;
-  int64_t compactions_before_ = 0;
+  StoreStats store_before_;
 };
 
 }  // namespace recperf::bench
