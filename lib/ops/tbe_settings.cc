@@ -156,9 +156,8 @@ TableConfig ReadTable(size_t index, const c10::impl::GenericDict& dict) {
   return table;
 }
 
-c10::TypePtr TableType() {
-  return c10::DictType::create(c10::StringType::get(), c10::AnyType::get());
-}
+// DictType::create would not link under UBSan, which needs type information that libtorch hides.
+c10::TypePtr TableType() { return IValue(NewDict()).type(); }
 
 }  // namespace
 
