@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
 namespace recperf::internal {
@@ -56,9 +57,9 @@ int64_t MostBytesOfRows(const TbeConfig& config, const std::vector<int64_t>& slo
                         int64_t rows) {
   const std::map<int64_t, int64_t> rows_by_size = RowsBySize(config, slot_bytes);
   int64_t bytes = 0;
-  for (auto size = rows_by_size.rbegin(); size != rows_by_size.rend(); ++size) {
-    const int64_t count = std::min(rows, size->second);
-    bytes += count * size->first;
+  for (const auto& [size, available] : std::views::reverse(rows_by_size)) {
+    const int64_t count = std::min(rows, available);
+    bytes += count * size;
     rows -= count;
   }
   return bytes;

@@ -88,8 +88,9 @@ CheckedBatch ReadBatch(const TbeConfig& config, const at::Tensor& indices,
 
 void CountBadInputs(const TbeConfig& config, const BoundsErrors& errors, int64_t& total) {
   if (config.bounds_check != BoundsCheck::kWarning || errors.count == 0) return;
-  if (total == 0)
+  if (total == 0) {
     TORCH_WARN("TBE: ", errors.first, ". This is corrected; bad_inputs() counts such cases.");
+  }
   total += errors.count;
 }
 

@@ -60,7 +60,7 @@ void QuantizeTable(Tbe& tbe, const QuantizedModel& model, int64_t table, bool st
 }
 
 // Returns `ssd`.
-const SsdConfig& WriteStore(Tbe& tbe, QuantizedPrecision precision, const SsdConfig& ssd) {
+SsdConfig WriteStore(Tbe& tbe, QuantizedPrecision precision, const SsdConfig& ssd) {
   const QuantizedModel model = ModelToQuantize(tbe.config(), precision);
   const std::unique_ptr<RowStore> store = NewQuantizedStore(model, ssd);
   for (int64_t t = 0; t < std::ssize(model.config.tables); ++t) {
