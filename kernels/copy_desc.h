@@ -58,19 +58,17 @@ RECPERF_HOST_DEVICE int64_t FindByEnd(const Entry* entries, int64_t count, int64
   return low;
 }
 
-RECPERF_HOST_DEVICE inline int64_t CopyBegin(const CopyList& list, int64_t index) {
+inline int64_t CopyBegin(const CopyList& list, int64_t index) {
   return index == 0 ? 0 : list.descs[index - 1].end;
 }
 
 // Where run number `run` starts, relative to the copy's two pointers.
-template <class Index>
-RECPERF_HOST_DEVICE RunOffsets LocateRun(const CopyDim* dims, int num_dims, Index run) {
+inline RunOffsets LocateRun(const CopyDim* dims, int num_dims, int64_t run) {
   RunOffsets offsets{0, 0};
-  RECPERF_NO_UNROLL
   for (int d = 0; d < num_dims; ++d) {
-    const auto size = static_cast<Index>(dims[d].size);
-    const Index rest = run < size ? 0 : run / size;
-    const auto index = static_cast<int64_t>(run - rest * size);
+    const int64_t size = dims[d].size;
+    const int64_t rest = run < size ? 0 : run / size;
+    const int64_t index = run - rest * size;
     offsets.src += index * dims[d].src_stride;
     offsets.dst += index * dims[d].dst_stride;
     run = rest;

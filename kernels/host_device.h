@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 // Marks a rule that is written once and used by both the CPU and the CUDA kernels.
 #ifdef __CUDACC__
 #define RECPERF_HOST_DEVICE __host__ __device__
@@ -15,3 +17,11 @@
 #define RECPERF_UNROLL
 #define RECPERF_NO_UNROLL
 #endif
+
+namespace recperf::kernels {
+
+RECPERF_HOST_DEVICE constexpr int64_t CeilDiv(int64_t count, int64_t each) {
+  return (count + each - 1) / each;
+}
+
+}  // namespace recperf::kernels

@@ -18,6 +18,7 @@ struct Field {
   Precision precision;
 
   RECPERF_HOST_DEVICE std::byte* At(int64_t row) const { return data + row * stride; }
+  bool operator==(const Field&) const = default;
 };
 
 struct RowArray {
@@ -26,6 +27,7 @@ struct RowArray {
   Field momentum2;  // Adam's v
   int64_t rows;
   int64_t dim;
+  bool operator==(const RowArray&) const = default;
 };
 
 // Bag b holds the positions offsets[b] to offsets[b + 1] - 1 of the other arrays.
@@ -53,6 +55,7 @@ struct Feature {
   RECPERF_HOST_DEVICE int64_t OutputOf(int64_t bag) const {
     return out_offset + (bag - first_bag) * out_stride;
   }
+  bool operator==(const Feature&) const = default;
 };
 
 // One step's settings, in the form that row_rules.h wants.

@@ -78,6 +78,15 @@ AtenTbe::AtenTbe(std::vector<at::Tensor> tables, TbeConfig config,
   }
 }
 
+std::vector<at::Tensor> AtenTbe::WideStates(size_t table) const {
+  std::vector<at::Tensor> wide;
+  for (const std::vector<at::Tensor>* states : {&first_states_, &second_states_}) {
+    if (!states->empty() && (*states)[table].sizes() == tables_[table].sizes())
+      wide.push_back((*states)[table]);
+  }
+  return wide;
+}
+
 at::Tensor AtenTbe::Pool(at::TensorList tables, const Inputs& inputs) const {
   std::vector<at::Tensor> pooled;
   pooled.reserve(tables.size());

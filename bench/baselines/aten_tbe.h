@@ -35,6 +35,9 @@ class AtenTbe {
   // one.
   at::Tensor TrainByHand(const Inputs& inputs, const at::Tensor& grad_output);
 
+  // A table's optimizer states that have a value for each weight.
+  std::vector<at::Tensor> WideStates(size_t table) const;
+
  private:
   at::Tensor Pool(at::TensorList tables, const Inputs& inputs) const;
   // Each table's part of the output's gradient, with a row for each bag.

@@ -16,10 +16,22 @@
 namespace recperf::bench {
 namespace {
 
+void CheckCuda(cudaError_t status) {
+  TORCH_CHECK(status == cudaSuccess, cudaGetErrorString(status));
+}
+
+bool HasWholeRows(const at::Tensor& input) {
+  return input.dim() == 2 && input.stride(1) == 1 && input.stride(0) >= input.size(1);
+}
+
+cudaStream_t HandleOf(const c10::Stream& stream) {
+  return static_cast<cudaStream_t>(NativeHandle(stream));
+}
+
 void QueueCopy(const at::Tensor& output, const at::Tensor& input, cudaStream_t stream) {
   if (input.numel() == 0) return;
   cudaError_t status = cudaSuccess;
-  if (input.dim() == 2 && input.stride(1) == 1 && input.stride(0) >= input.size(1)) {
+  if (HasWholeRows(input)) {
     const int64_t width = input.size(1) * input.element_size();
     status = cudaMemcpy2DAsync(output.mutable_data_ptr(), width, input.const_data_ptr(),
                                input.stride(0) * input.element_size(), width, input.size(0),
@@ -28,7 +40,7 @@ void QueueCopy(const at::Tensor& output, const at::Tensor& input, cudaStream_t s
     status = cudaMemcpyAsync(output.mutable_data_ptr(), input.contiguous().const_data_ptr(),
                              input.nbytes(), cudaMemcpyDefault, stream);
   }
-  TORCH_CHECK(status == cudaSuccess, cudaGetErrorString(status));
+  CheckCuda(status);
 }
 
 // Inputs from one device are next to each other in the rows, and share one pair of events.
@@ -50,7 +62,7 @@ void QueueCopies(at::TensorList outputs, at::TensorList inputs) {
     const bool between_gpus = is_other_gpu(inputs[i]);
     if (between_gpus) target_free.block(stream);
     for (; i < inputs.size() && inputs[i].device() == source; ++i) {
-      QueueCopy(outputs[i], inputs[i], static_cast<cudaStream_t>(NativeHandle(stream)));
+      QueueCopy(outputs[i], inputs[i], HandleOf(stream));
     }
     if (between_gpus) arrivals.emplace_back(at::kCUDA).record(stream);
     if (target.is_cpu()) stream.synchronize();
@@ -76,6 +88,25 @@ std::vector<at::Tensor> CopyEach(at::TensorList inputs, at::Device target) {
 void CopyEachOut(at::TensorList outputs, at::TensorList inputs) {
   if (outputs[0].is_cuda() || inputs[0].is_cuda()) return QueueCopies(outputs, inputs);
   for (size_t i = 0; i < inputs.size(); ++i) outputs[i].copy_(inputs[i]);
+}
+
+std::function<void()> CopyEachAsGraph(at::TensorList outputs, at::TensorList inputs) {
+  const auto as_it_is = [](const at::Tensor& t) { return t.is_contiguous() || HasWholeRows(t); };
+  if (!std::ranges::all_of(inputs, as_it_is)) return {};
+  const at::Device gpu = outputs[0].device();
+  const c10::DeviceGuard guard(gpu);
+  // The default stream cannot be captured.
+  cudaStream_t side = HandleOf(SideStream(gpu));
+  CheckCuda(cudaStreamBeginCapture(side, cudaStreamCaptureModeThreadLocal));
+  for (size_t i = 0; i < inputs.size(); ++i) QueueCopy(outputs[i], inputs[i], side);
+  cudaGraph_t graph = nullptr;
+  CheckCuda(cudaStreamEndCapture(side, &graph));
+  cudaGraphExec_t executable = nullptr;
+  CheckCuda(cudaGraphInstantiate(&executable, graph, 0));
+  cudaGraphDestroy(graph);
+  return [gpu, owned = std::shared_ptr<CUgraphExec_st>(executable, cudaGraphExecDestroy)] {
+    CheckCuda(cudaGraphLaunch(owned.get(), HandleOf(CurrentStream(gpu))));
+  };
 }
 
 at::Tensor AddEach(at::TensorList inputs) {

@@ -4,6 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <vector>
 
 namespace recperf::bench {
@@ -13,6 +14,10 @@ namespace recperf::bench {
 // the source's stream, between two events if the target is another GPU.
 std::vector<at::Tensor> CopyEach(at::TensorList inputs, at::Device target);
 void CopyEachOut(at::TensorList outputs, at::TensorList inputs);
+
+// CopyEachOut within one GPU, captured once as a CUDA graph. The result replays it on the current
+// stream. It is empty if an input has to be made contiguous first.
+std::function<void()> CopyEachAsGraph(at::TensorList outputs, at::TensorList inputs);
 
 // The sum of the first two inputs, then `add_` of each other one.
 at::Tensor AddEach(at::TensorList inputs);

@@ -140,8 +140,7 @@ std::unique_ptr<Row> Tuned(std::unique_ptr<Row> row, std::vector<OtherWay> other
   return WithTunedBaseline(std::move(row), std::move(others));
 }
 
-// Only CPU benchmarks that allocate are tuned: a trial has no GPU clock, and given outputs leave no
-// choice.
+// On the CPU, given outputs leave no choice of baseline.
 std::unique_ptr<Row> OnItsDevice(const GatherCase& spec, std::unique_ptr<Row> row,
                                  std::vector<OtherWay> others = {}) {
   const int gpu = spec.target >= 0 ? spec.target : spec.sources[0];
@@ -154,7 +153,8 @@ std::unique_ptr<Row> OnItsDevice(const GatherCase& spec, std::unique_ptr<Row> ro
   std::vector<int> other_gpus;
   std::ranges::copy_if(spec.sources, std::back_inserter(other_gpus),
                        [gpu](int source) { return source >= 0 && source != gpu; });
-  return OnGpu(std::move(row), gpu, spec.hold_stream && stays_on_gpus, other_gpus);
+  return OnGpu(std::move(row), gpu, spec.hold_stream && stays_on_gpus, other_gpus,
+               std::move(others));
 }
 
 bool SameSizes(const GatherCase& spec) {
@@ -164,6 +164,7 @@ bool SameSizes(const GatherCase& spec) {
 class AllToOneSides : public Row {
  public:
   explicit AllToOneSides(const GatherCase& spec) : spec_(spec), tensors_(spec) {
+    if (spec.target >= 0 && spec.sources == std::vector{spec.target}) AddWaysWithinOneGpu();
     if (spec.target < 0 || spec.sources == std::vector{spec.target} || spec.sources[0] < 0) return;
     for (const int source : spec.sources) {
       routes_ += StrFormat(", cuda:{} {}", source,
@@ -196,9 +197,15 @@ class AllToOneSides : public Row {
       RequireEqual(outputs[i], inputs[i]);
       Require(!outputs[i].is_alias_of(inputs[i]), "an output aliases its input");
     }
+    for (const OtherWay& way : within_gpu_) {
+      tensors_.output_block.zero_();
+      way.run();
+      for (size_t i = 0; i < inputs.size(); ++i) RequireEqual(tensors_.outputs[i], inputs[i]);
+    }
   }
 
   std::vector<OtherWay> OtherWays() const {
+    if (!tensors_.on_host()) return within_gpu_;
     if (!SameSizes(spec_)) return {};
     return {{"stack, then unbind", [this] { at::stack(tensors_.inputs).unbind(); }}};
   }
@@ -220,6 +227,19 @@ class AllToOneSides : public Row {
   Counters Report() override { return rates_; }
 
  private:
+  // Both are spared the allocation of outputs.
+  void AddWaysWithinOneGpu() {
+    if (tensors_.bytes == 0) return;
+    within_gpu_.push_back({"_foreach_copy_ into given outputs",
+                           [this] {
+                             const at::AutoDispatchBelowADInplaceOrView below_autograd;
+                             at::_foreach_copy_(tensors_.outputs, tensors_.inputs);
+                           },
+                           "foreach_copy"});
+    if (auto replay = CopyEachAsGraph(tensors_.outputs, tensors_.inputs))
+      within_gpu_.push_back({"a CUDA graph of a copy per tensor", std::move(replay), "graph"});
+  }
+
   double RateAlone(int source) const {
     std::vector<at::Tensor> inputs;
     std::ranges::copy_if(tensors_.inputs, std::back_inserter(inputs), [&](const at::Tensor& input) {
@@ -238,6 +258,7 @@ class AllToOneSides : public Row {
   const Tensors tensors_;
   std::string routes_;
   Counters rates_;
+  std::vector<OtherWay> within_gpu_;
 };
 
 void ReadOnce(const Tensors& tensors, size_t way) {

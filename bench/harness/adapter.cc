@@ -17,6 +17,7 @@ namespace {
 // that assumes nothing; a block is too dear for that many.
 constexpr int64_t kLeastRounds = 6;
 constexpr int64_t kLeastBlocks = 4;
+constexpr int64_t kMostSampledRounds = 50;
 
 // The keys of Google Benchmark's own. It would write a counter of such a name as a second one.
 constexpr auto kFields = std::to_array<std::string_view>(
@@ -73,7 +74,7 @@ void Adapter::Enter(const RowSpec& spec, benchmark::State& state) {
 }
 
 void Adapter::Open(const RowSpec& spec) {
-  announce_("setting up " + spec.name);
+  announce_(kSettingUp + spec.name);
   current_ = std::make_unique<Current>(&spec);
   const auto start = std::chrono::steady_clock::now();
   current_->row = OpenRow(spec, options_);
@@ -83,8 +84,11 @@ void Adapter::Open(const RowSpec& spec) {
   // Disk reads take long to set up and are noisy: a round for each second of that costs little
   // more.
   const int64_t seconds = (std::chrono::steady_clock::now() - start) / std::chrono::seconds(1);
+  const RowInfo info = current_->row->Info();
+  const int64_t sampled =
+      std::min(info.samples / current_->pairing->slice(Side::kOurs), kMostSampledRounds);
   current_->least_rounds =
-      current_->row->Info().block > 0 ? kLeastBlocks : std::max(kLeastRounds, seconds);
+      info.block > 0 ? kLeastBlocks : std::max({kLeastRounds, seconds, sampled});
 }
 
 void Adapter::Measure(benchmark::State& state) {

@@ -17,6 +17,9 @@ namespace recperf::bench {
 
 class Adapter {
  public:
+  // How the announcement of each new benchmark starts.
+  static constexpr char kSettingUp[] = "setting up ";
+
   // Registers `rows` with Google Benchmark. `exact_iterations` says that the user has fixed
   // their number. `announce` is told what is about to take time.
   Adapter(RowList rows, const Options& options, bool exact_iterations,

@@ -59,9 +59,14 @@ std::unique_ptr<Row> OpenRow(const RowSpec& spec, const Options& options) {
     if (!spec.on_gpu) throw SkipRow("this benchmark runs only on the CPU");
   }
   ConfigureLibtorch(spec.threads != 0 ? spec.threads : options.threads, options.seed);
-  std::unique_ptr<Row> row = spec.set_up();
-  row->Check();
-  return row;
+  try {
+    std::unique_ptr<Row> row = spec.set_up();
+    row->Check();
+    return row;
+  } catch (const std::exception& error) {
+    if (const std::string reason = WhyGpuIsFull(error); !reason.empty()) throw SkipRow(reason);
+    throw;
+  }
 }
 
 }  // namespace recperf::bench

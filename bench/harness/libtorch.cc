@@ -76,6 +76,13 @@ void ConfigureLibtorch(int64_t threads, uint64_t seed) {
 
 std::string LibtorchVersion() { return TORCH_VERSION; }
 
+std::string WhyGpuIsFull(const std::exception& error) {
+  if (dynamic_cast<const c10::OutOfMemoryError*>(&error) == nullptr) return "";
+  // The rest of libtorch's message is about its allocator.
+  const std::string message = MessageOf(error);
+  return "does not fit in the GPU's memory: " + message.substr(0, message.find(". GPU "));
+}
+
 std::string WhyNoGpu(int index) {
   const int gpus = at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0;
   if (index < gpus) return "";

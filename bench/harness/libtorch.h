@@ -23,6 +23,9 @@ std::string LibtorchVersion();
 // Why libtorch cannot use CUDA device `index`; empty if it can.
 std::string WhyNoGpu(int index);
 
+// Empty unless the error is that a GPU has run out of memory.
+std::string WhyGpuIsFull(const std::exception& error);
+
 // The message of an exception, without the backtrace that libtorch's carry.
 std::string MessageOf(const std::exception& error);
 

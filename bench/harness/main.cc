@@ -62,6 +62,15 @@ void Conclude(std::ostream& out) {
   for (const auto& [rank, family] : Families()) out << family->Summary();
 }
 
+// The whole file may yet be written at the end.
+void KeepFinished(ResultDraft& results) {
+  try {
+    results.KeepFinished();
+  } catch (const std::exception& error) {
+    std::cerr << "WARNING: " << error.what() << '\n';
+  }
+}
+
 int Main(CommandLine line) {
   SettleMalloc();
   const RowList rows = SelectRows(CollectRows(line.options), line.filter);
@@ -88,6 +97,7 @@ int Main(CommandLine line) {
   Table table(rows);
   Adapter adapter(rows, line.options, line.exact_iterations, [&](const std::string& activity) {
     if (line.console) table.Announce(activity);
+    if (results && activity.starts_with(Adapter::kSettingUp)) KeepFinished(*results);
   });
   benchmark::RunSpecifiedBenchmarks(line.console ? &table : nullptr);
   benchmark::Shutdown();

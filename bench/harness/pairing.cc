@@ -21,6 +21,8 @@ int64_t CalibrateSlice(Row& row, Side side) {
   if (const int64_t block = row.Info().block; block > 0) return block;
 
   TimeSlice(row, side, 1);
+  if (row.Info().samples > 0)
+    return std::clamp<int64_t>(std::llround(kSliceSeconds / TimeSlice(row, side, 1)), 1, 10);
   int64_t iterations = 1;
   for (;;) {
     // The shorter of two, so that one interruption does not leave the slices too short.

@@ -37,18 +37,6 @@ fs::path FreeName(const fs::path& target) {
   return name;
 }
 
-void KeepFinishedRows(const fs::path& draft, const fs::path& target) {
-  try {
-    const auto text = ClosedAsPartial(internal::ReadFileIfAny(draft, INT64_MAX).value_or(""));
-    if (!text) return;
-    const fs::path kept = FreeName(target);
-    WriteFile(kept, *text);
-    std::cerr << "\ninterrupted; the finished benchmarks are in " << kept.string() << '\n';
-  } catch (const std::exception& error) {
-    std::cerr << "\ninterrupted; the finished benchmarks are lost: " << error.what() << '\n';
-  }
-}
-
 }  // namespace
 
 ResultDraft::ResultDraft(const fs::path& target) : target_(target) {
@@ -56,9 +44,28 @@ ResultDraft::ResultDraft(const fs::path& target) : target_(target) {
   if (IsStream(target)) return;
   target_ = fs::weakly_canonical(target);
   const fs::path draft = StrFormat("{}.{}.partial", target_.string(), getpid());
-  draft_.emplace(draft, [draft, to = target_] { KeepFinishedRows(draft, to); });
+  draft_.emplace(draft, [this] { Salvage(); });
   if (!std::ofstream(draft)) {
     throw InputError(StrFormat("cannot write {}: {}", target.string(), std::strerror(errno)));
+  }
+}
+
+bool ResultDraft::KeepFinished() {
+  if (!draft_) return false;
+  const std::scoped_lock lock(mutex_);
+  const auto text = ClosedAsPartial(internal::ReadFileIfAny(path(), INT64_MAX).value_or(""));
+  if (!text) return false;
+  if (kept_.empty()) kept_ = FreeName(target_);
+  WriteFile(kept_, *text);
+  return true;
+}
+
+void ResultDraft::Salvage() noexcept {
+  try {
+    if (KeepFinished())
+      std::cerr << "\ninterrupted; the finished benchmarks are in " << kept_.string() << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "\ninterrupted; the finished benchmarks are lost: " << error.what() << '\n';
   }
 }
 
@@ -69,7 +76,9 @@ void ResultDraft::Finish() {
   if (written.seekg(-1, std::ios::end).get() != '\n' || fs::space(path()).available == 0) {
     throw IoError("could not write all of " + target_.string() + "; is the disk full?");
   }
+  const std::scoped_lock lock(mutex_);
   internal::PublishFile(path(), target_, internal::Durability::kVisible);
+  if (!kept_.empty() && kept_ != target_) fs::remove(kept_);
 }
 
 }  // namespace recperf::bench

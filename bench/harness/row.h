@@ -39,6 +39,9 @@ struct RowInfo {
   int64_t block = 0;
   // If the baseline is tuned by a trial: what it is without that. See Row::TimeDefaults.
   std::string defaults;
+  // Above 0 where an iteration costs far more than the time that it counts, as on a GPU. Slices are
+  // then short, and there are rounds for about so many iterations.
+  int64_t samples = 0;
 };
 
 // Thrown by a set-up when the machine lacks what the benchmark needs. The benchmark is skipped, not

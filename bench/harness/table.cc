@@ -43,6 +43,15 @@ std::string BaselineOf(const std::string& label) {
   return rest.substr(0, std::min(rest.find(';'), rest.find(" (")));
 }
 
+// Of a GPU benchmark.
+std::string WallTimeOf(const Run& run) {
+  const auto seconds = CounterOf(run, "wall_seconds");
+  const auto speedup = CounterOf(run, "wall_speedup");
+  if (!seconds) return "";
+  return StrFormat("  [back to back: {}{}]", FormatSeconds(*seconds),
+                   speedup ? StrFormat(", {:.2f}x", *speedup) : "");
+}
+
 }  // namespace
 
 std::string NeedsTable(const RowList& rows) {
@@ -117,14 +126,15 @@ std::string Table::Line(const Run& run) {
   const auto items = CounterOf(run, "items_per_second");
   const auto speedup = CounterOf(run, "speedup");
   const auto share = CounterOf(run, "of_ceiling");
-  return StrFormat("{:>9} {:>11} {:>8} {:>13} {:>8}  {}",
-                   FormatSeconds(run.real_accumulated_time / static_cast<double>(run.iterations)),
-                   bytes   ? FormatRate(*bytes, "B")
-                   : items ? FormatRate(*items, "")
-                           : "-",
-                   speedup ? StrFormat("{:.2f}x", *speedup) : "-", IntervalOf(run),
-                   share ? StrFormat("{:.0f}%", 100 * *share) : "-",
-                   aggregate ? "(" + run.aggregate_name + ")" : BaselineOf(run.report_label));
+  return StrFormat(
+      "{:>9} {:>11} {:>8} {:>13} {:>8}  {}",
+      FormatSeconds(run.real_accumulated_time / static_cast<double>(run.iterations)),
+      bytes   ? FormatRate(*bytes, "B")
+      : items ? FormatRate(*items, "")
+              : "-",
+      speedup ? StrFormat("{:.2f}x", *speedup) : "-", IntervalOf(run),
+      share ? StrFormat("{:.0f}%", 100 * *share) : "-",
+      aggregate ? "(" + run.aggregate_name + ")" : BaselineOf(run.report_label) + WallTimeOf(run));
 }
 
 }  // namespace recperf::bench

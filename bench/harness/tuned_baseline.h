@@ -16,6 +16,8 @@ namespace recperf::bench {
 struct OtherWay {
   std::string name;
   std::function<void()> run;
+  // If not empty, a GPU benchmark reports speedup_over_COUNTER, whichever way is the fastest.
+  std::string counter;
 };
 
 // When the baseline is first needed, a trial picks the fastest of the benchmark's own and `others`.

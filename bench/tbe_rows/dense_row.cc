@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "bench/baselines/aten_tbe.h"
-#include "bench/harness/gpu_row.h"
 #include "bench/harness/libtorch.h"
 #include "bench/harness/machine.h"
 #include "bench/harness/memory_ceilings.h"
 #include "bench/harness/trial.h"
+#include "bench/tbe_rows/expected_step.h"
 #include "bench/tbe_rows/rows.h"
 #include "bench/tbe_rows/ssd_plan.h"
 #include "bench/tbe_rows/trainer.h"
@@ -22,17 +22,6 @@
 
 namespace recperf::bench {
 namespace {
-
-// The two sides add in different orders, and ours may round its weights either way.
-void RequireClose(const at::Tensor& actual, const at::Tensor& expected, const char* what) {
-  const double largest = expected.numel() == 0 ? 0 : expected.abs().max().item<double>();
-  const double rounding = actual.scalar_type() == at::kBFloat16 ? 0x1p-7
-                          : actual.scalar_type() == at::kHalf   ? 0x1p-10
-                                                                : 0;
-  Require(
-      actual.to(at::kFloat).allclose(expected, /*rtol=*/1e-4 + rounding, /*atol=*/1e-4 * largest),
-      StrFormat("{} differ from ATen's", what));
-}
 
 // How many arrays of a table's size the optimizer keeps.
 int64_t WideStates(OptimizerKind kind) {
@@ -46,7 +35,6 @@ class DenseSides : public Row {
   DenseSides(const Model& model, DenseJob job, bool baselines)
       : model_(model),
         train_(job == DenseJob::kTrain),
-        on_gpu_(model.config.gpu >= 0),
         huge_pages_(job != DenseJob::kLookupOnSmallPages && HugePagesAvailable()),
         ours_(model.config, huge_pages_ ? Pages::kHuge : Pages::kDefault),
         feed_(model, /*number=*/0, StepValues(model)) {
@@ -58,7 +46,7 @@ class DenseSides : public Row {
       if (baselines) OnOurPages([&] { copies.push_back(train_ ? own.clone() : own.contiguous()); });
       const TableConfig& table = model.config.tables[t];
       const int64_t state_bytes = WideStates(model.config.optimizer.kind) * table.dim * 4;
-      if (baselines && train_ && !on_gpu_ && state_bytes > 0) {
+      if (baselines && train_ && state_bytes > 0) {
         const auto& state =
             states_.emplace_back(std::make_unique<HugeBuffer>(table.rows * state_bytes));
         std::memset(state->data(), 0, table.rows * state_bytes);
@@ -79,43 +67,16 @@ class DenseSides : public Row {
                  .bytes = model_.lookup_bytes * (train_ ? 3 : 1),
                  .items = model_.ids_per_batch};
     if (!states_.empty()) info.ceiling += " and their moments";
-    if (on_gpu_) {
-      info.ours = model_.ids;
-      info.baseline = info.baseline.substr(0, info.baseline.find(" ("));
-      info.ceiling.clear();
-    } else if (train_) {
-      info.defaults = "autograd with sparse gradients";
-    }
+    if (train_) info.defaults = "autograd with sparse gradients";
     return info;
   }
 
-  // The reference gets float32 copies of just the rows in the batch, so it needs no second set of
-  // tables.
   void Check() override {
     const TensorBatch& batch = feed_.Draw(1)[0];
-    std::vector<at::Tensor> ids;
-    std::vector<at::Tensor> positions;
-    std::vector<at::Tensor> rows;
-    std::vector<at::Tensor> rows_by_hand;
-    for (size_t t = 0; t < tables_.size(); ++t) {
-      const auto [unique, inverse] =
-          at::_unique(batch.table_indices[t], true, /*return_inverse=*/true);
-      ids.push_back(unique);
-      positions.push_back(inverse);
-      rows.push_back(tables_[t].index_select(0, unique).to(at::kFloat));
-      if (train_ && baseline_) rows_by_hand.push_back(rows.back().clone());
-    }
-    AtenTbe reference(rows, model_.config, model_.batch_sizes);
-    const AtenTbe::Inputs inputs{positions, batch.table_offsets, batch.table_weights};
-    const at::Tensor expected =
-        train_ ? reference.Train(inputs, batch.grad_output) : reference.Lookup(inputs);
-    RequireClose(RunOurs(batch), expected, "pooled embeddings");
-    for (size_t t = 0; t < tables_.size(); ++t)
-      RequireClose(tables_[t].index_select(0, ids[t]), rows[t], "weights");
-    if (rows_by_hand.empty()) return;
-    AtenTbe(rows_by_hand, model_.config, model_.batch_sizes).TrainByHand(inputs, batch.grad_output);
-    for (size_t t = 0; t < tables_.size(); ++t)
-      RequireClose(rows_by_hand[t], rows[t], "the baseline's weights");
+    const ExpectedStep expected(model_, tables_, batch, train_);
+    expected.RequireOutput(RunOurs(batch), "our");
+    expected.RequireRows(tables_, "our");
+    if (train_ && baseline_) expected.RequireSameByHand();
   }
 
   // All sides draw from one stream, so none finds rows that another has just fetched.
@@ -143,7 +104,7 @@ class DenseSides : public Row {
   }
 
   std::optional<double> TimeDefaults(int64_t iterations) override {
-    if (!train_ || on_gpu_) return std::nullopt;
+    if (!train_) return std::nullopt;
     const std::vector<TensorBatch>& batches = feed_.Draw(iterations);
     return SecondsOf([&] {
       for (const TensorBatch& batch : batches) baseline_->Train(ByTable(batch), batch.grad_output);
@@ -188,7 +149,6 @@ class DenseSides : public Row {
   const Model model_;
   const LookupOptions options_{model_.batch_sizes};
   const bool train_;
-  const bool on_gpu_;
   const bool huge_pages_;
   DenseTbe ours_;
   std::vector<at::Tensor> tables_;
@@ -207,10 +167,9 @@ int64_t DenseRowMemory(const Model& model, const Options& options) {
 }
 
 std::unique_ptr<Row> DenseRow(const Model& model, DenseJob job, const Options& options) {
+  if (model.config.gpu >= 0) return GpuDenseRow(model, job, options);
   RequireMemory(DenseRowMemory(model, options));
-  auto row = std::make_unique<DenseSides>(model, job, options.baselines);
-  if (model.config.gpu < 0) return row;
-  return OnGpu(std::move(row), static_cast<int>(model.config.gpu), /*hold=*/true);
+  return std::make_unique<DenseSides>(model, job, options.baselines);
 }
 
 }  // namespace recperf::bench

@@ -86,7 +86,12 @@ class PathSides : public Row {
     for (int64_t i = 0; i < iterations; ++i) {
       if (i > 0) Prepare(side, 1);
       if (side == Side::kOurs) {
-        meter_.Measure([&] { seconds += SecondsOf(path_.work); });
+        meter_.Measure([&] {
+          seconds += SecondsOf([this] {
+            path_.work();
+            AwaitKernels(fixture_.tbe());
+          });
+        });
         ++iterations_;
       } else {
         seconds += SecondsOf([this] { RunCeiling(); });

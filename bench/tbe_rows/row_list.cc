@@ -17,6 +17,13 @@ namespace {
 
 constexpr ModelShape kLargeLookup{
     .tables = 1, .rows = 4'000'000, .dim = 128, .batch_size = 2048, .bag_size = 20};
+// Only such a batch hides a GPU's launch.
+constexpr ModelShape kLargeBatch{
+    .tables = 1, .rows = 4'000'000, .dim = 128, .batch_size = 65'536, .bag_size = 20};
+// The workload for which NVIDIA's recsys-examples publishes FBGEMM's times on an H100.
+constexpr ModelShape kUnpooled{
+    .tables = 10, .rows = 1'677'721, .dim = 128, .batch_size = 104'857, .bag_size = 1};
+constexpr double kUnpooledAlpha = 1.05;
 // The default of FBGEMM's SSD training benchmark.
 constexpr ModelShape kDefaultTraining{
     .tables = 32, .rows = 100'000, .dim = 128, .batch_size = 512, .bag_size = 20};
@@ -99,7 +106,10 @@ void RowAdder::AddPreset(const std::vector<StoreKind>& stores, double scale) {
   scale_ = scale;
   const size_t first = rows_.size();
   AddDenseRows();
-  if (options_.full) AddDenseSweeps();
+  if (options_.full) {
+    AddGpuSizedRows();
+    AddDenseSweeps();
+  }
   AddStoreRows(stores);
   AddHeadlineSteps(stores);
   AddPaths(options_.full ? stores : std::vector{stores.front()});
@@ -121,6 +131,15 @@ void RowAdder::AddDenseRows() {
   AddDense("lookup/large", large, DenseJob::kLookup);
   AddDense("lookup/small_pages", large, DenseJob::kLookupOnSmallPages);
   AddDense("train/default", Spec(kDefaultTraining, UniformIds()), DenseJob::kTrain);
+}
+
+void RowAdder::AddGpuSizedRows() {
+  AddDense("lookup/large_batch", Spec(kLargeBatch, UniformIds()), DenseJob::kLookup);
+  ModelSpec unpooled = Spec(kUnpooled, ZipfIds(kUnpooledAlpha));
+  for (TableSpec& table : unpooled.tables) table.table.pooling = Pooling::kNone;
+  AddDense("train/unpooled", WithOptimizer(unpooled, OptimizerKind::kSgd), DenseJob::kTrain);
+  AddDense("train/unpooled/optimizer:adam", WithOptimizer(unpooled, OptimizerKind::kAdam),
+           DenseJob::kTrain);
 }
 
 void RowAdder::AddDenseSweeps() {

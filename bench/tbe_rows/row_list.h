@@ -34,6 +34,7 @@ class RowAdder {
   int64_t Scaled(int64_t count, int64_t least) const;
   SsdPlan Sides(SsdPlan plan) const;
   void AddDenseRows();
+  void AddGpuSizedRows();
   void AddDenseSweeps();
   void AddStoreRows(const std::vector<StoreKind>& stores);
   void AddHeadlineSteps(const std::vector<StoreKind>& stores);

@@ -22,6 +22,8 @@ namespace recperf::bench {
 enum class DenseJob { kLookup, kLookupOnSmallPages, kTrain };
 
 std::unique_ptr<Row> DenseRow(const Model& model, DenseJob job, const Options& options);
+// What DenseRow gives for a model on a GPU.
+std::unique_ptr<Row> GpuDenseRow(const Model& model, DenseJob job, const Options& options);
 int64_t DenseRowMemory(const Model& model, const Options& options);
 
 // The benchmarks below keep their files in a scratch folder inside `ssd_dir`.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "bench/tbe_rows/filled_stores.h"
+#include "lib/launch/cuda_stream.h"
 
 namespace recperf::bench {
 namespace {
@@ -77,6 +78,10 @@ at::Device DeviceOf(const TbeConfig& config) {
   return {at::kCUDA, static_cast<c10::DeviceIndex>(config.gpu)};
 }
 
+void AwaitKernels(const Tbe& tbe) {
+  if (tbe.device().is_cuda()) CurrentStream(tbe.device()).synchronize();
+}
+
 void FillStore(TbeConfig config, SsdConfig ssd) {
   if (config.tables[0].expire_after_steps || IsFilled(ssd)) return;
   config.gpu = -1;
@@ -140,7 +145,10 @@ void Trainer::Train(const std::function<void(size_t, const at::Tensor&)>& inspec
       if (inspect) inspect(i, output);
     }));
   }
-  stages_["drain"] += SecondsOf([&] { tbe_->Drain(); });
+  stages_["drain"] += SecondsOf([&] {
+    tbe_->Drain();
+    AwaitKernels(*tbe_);
+  });
 }
 
 Counters Trainer::TakeCounters() {

@@ -65,6 +65,9 @@ class Feed {
 
 at::Device DeviceOf(const TbeConfig& config);
 
+// Waits for the current stream, if the TBE is on a GPU.
+void AwaitKernels(const Tbe& tbe);
+
 template <class Work>
 double SecondsOf(const Work& work) {
   const auto start = std::chrono::steady_clock::now();

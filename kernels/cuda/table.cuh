@@ -24,18 +24,20 @@ struct DeviceTable {
 // Calls `launch` with the smallest form that holds the table: a launch copies all its parameters.
 template <class Launch>
 void WithTable(const Table& table, const Launch& launch) {
-  constexpr size_t kSmallBytes = 2048;
-  const auto pass_inline = [&](auto parameter) {
+  if (table.on_device != nullptr) return launch(DeviceTable{table.on_device});
+  const auto pass_inline = [&]<size_t kBytes>() {
+    InlineTable<kBytes> parameter{};
     std::ranges::copy(table.on_host, parameter.bytes);
     launch(parameter);
   };
-  if (table.on_host.size() <= kSmallBytes) {
-    pass_inline(InlineTable<kSmallBytes>{});
-  } else if (table.on_host.size() <= kInlineTableBytes) {
-    pass_inline(InlineTable<kInlineTableBytes>{});
-  } else {
-    launch(DeviceTable{table.on_device});
-  }
+  // It leaves room for the other parameters in the 4 KiB that every launch may have.
+  constexpr size_t kPageBytes = 4000;
+  const size_t bytes = table.on_host.size();
+  if (bytes <= kSmallTableBytes) return pass_inline.template operator()<kSmallTableBytes>();
+  if (bytes <= kPageBytes) return pass_inline.template operator()<kPageBytes>();
+  if (bytes <= kInlineTableBytes / 2)
+    return pass_inline.template operator()<kInlineTableBytes / 2>();
+  pass_inline.template operator()<kInlineTableBytes>();
 }
 
 }  // namespace recperf::kernels::cuda

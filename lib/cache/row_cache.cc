@@ -62,6 +62,7 @@ RowCache::RowCache(const CacheOptions& options, std::vector<int64_t> slot_bytes,
   memory_bytes_ = std::max(places_.RoomFor(std::min(options.bytes, options.rows * widest)), widest);
   memory_->Grow(memory_bytes_);
   tier_->Grow(tier_places_.RoomFor(options.host_tier_rows * widest));
+  reader_.Post([this] { memory_->AdoptThread(); });
 }
 
 RowCache::~RowCache() = default;

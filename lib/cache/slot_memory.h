@@ -18,6 +18,9 @@ class SlotMemory {
  public:
   virtual ~SlotMemory() = default;
 
+  // The first call on a thread that exists only to copy these rows.
+  virtual void AdoptThread() {}
+
   // Where a Place's offset counts from.
   virtual std::byte* rows() const = 0;
   // Keeps the rows, but may move them. REQUIRES: no copy is under way.

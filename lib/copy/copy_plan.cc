@@ -126,6 +126,10 @@ void CopyPlan::AddJoined(const at::Tensor& dst, at::TensorList sources, int64_t 
   assert(offset == dst.size(dim) * dst_strides[dim]);
 }
 
+void CopyPlan::KeepTables() {
+  for (Leg& leg : gpu_legs_) leg.kept = internal::MakeKeptTiles();
+}
+
 void CopyPlan::Run() const {
   if (!gpu_legs_.empty()) RunLegs(gpu_legs_, HasPeerAccess);
   internal::LaunchCopy(at::kCPU, on_host_.list());

@@ -49,6 +49,10 @@ class CopyPlan {
   // Copies `sources` into consecutive slices of dimension `dim` of `dst`. REQUIRES: they fill it.
   void AddJoined(const at::Tensor& dst, at::TensorList sources, int64_t dim);
 
+  // For a plan that will run many times, from one thread at a time: its GPU work is then cut up and
+  // uploaded only once. REQUIRES: nothing more is added.
+  void KeepTables();
+
   // May be called again. CUDA work is queued on the current streams; see docs/gather.md.
   void Run() const;
 

@@ -52,15 +52,23 @@ bool HasPeerAccess(int from, int to) {
 
 void RunLegs(std::span<const Leg> legs, const Topology& topology) {
   std::vector<LegEnds> ends;
-  for (const Leg& leg : legs) ends.push_back(leg.ends);
+  for (const Leg& leg : legs) {
+    ends.push_back(leg.ends);
+    if (leg.ends.src == leg.ends.dst) continue;
+    for (const int place : {leg.ends.src, leg.ends.dst})
+      internal::RefuseCapture(DeviceAt(place), "recperf's copies between devices");
+  }
   std::vector<at::Tensor> pinned(legs.size());
   std::vector<c10::Event> events;
   for (const Step& step : Schedule(ends, topology)) {
     const c10::Device device = DeviceAt(step.place);
     switch (step.kind) {
-      case Step::kCopy:
-        internal::LaunchCopy(device, legs[step.index].planner.list());
+      case Step::kCopy: {
+        const Leg& leg = legs[step.index];
+        internal::LaunchCopy(device, leg.planner.list(), leg.ends.src != leg.ends.dst,
+                             leg.kept.get());
         break;
+      }
       case Step::kSend:
         pinned[step.index] = Send(legs[step.index].planner, device);
         break;

@@ -4,6 +4,7 @@
 
 #include <c10/core/Device.h>
 
+#include <memory>
 #include <span>
 
 #include "lib/copy/copy_planner.h"
@@ -11,9 +12,14 @@
 
 namespace recperf {
 
+namespace internal {
+struct KeptTiles;
+}  // namespace internal
+
 struct Leg {
   LegEnds ends;
   CopyPlanner planner;
+  std::shared_ptr<internal::KeptTiles> kept = nullptr;
 };
 
 // REQUIRES: the CPU or a CUDA device with an index.

@@ -132,6 +132,7 @@ void PermutePooledEmbsOut(const at::Tensor& output, const at::Tensor& input,
 struct GatherPlan::State {
   State(std::variant<CopyPlan, SumPlan> planned, at::TensorList written, at::TensorList inputs)
       : work(std::move(planned)), placements(inputs.begin(), inputs.end()) {
+    std::visit([](auto& plan) { plan.KeepTables(); }, work);
     for (size_t i = 0; i < written.size(); ++i) {
       if (IsOwnInput(written[i], inputs[i])) continue;
       outputs.push_back(written[i]);

@@ -96,6 +96,11 @@ SumPlan::SumPlan(const at::Tensor& output, at::TensorList inputs)
   out_ = (usable(output) ? output : *buffer).mutable_data_ptr();
 }
 
+void SumPlan::KeepTables() {
+  stage_inputs_.KeepTables();
+  store_output_.KeepTables();
+}
+
 void SumPlan::Run() const {
   stage_inputs_.Run();
   LaunchSum(device_, {addresses_.data(), std::ssize(addresses_), out_, type_}, size_);

@@ -22,6 +22,7 @@ CopyPlan PlanPermute(const at::Tensor& output, const at::Tensor& input, at::IntA
 class SumPlan {
  public:
   SumPlan(const at::Tensor& output, at::TensorList inputs);
+  void KeepTables();
   void Run() const;
 
  private:

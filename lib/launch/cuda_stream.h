@@ -12,6 +12,13 @@ inline c10::Stream CurrentStream(c10::Device device) {
   return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
 }
 
+// For short work that should not queue behind the blocks of long kernels.
+inline c10::Stream SideStream(c10::Device gpu) {
+  return c10::impl::VirtualGuardImpl(gpu.type())
+      .getStreamFromGlobalPool(gpu,
+                               /*isHighPriority=*/true);
+}
+
 // The cudaStream_t. A template so that it still compiles where the method is missing.
 template <class Stream>
 void* NativeHandle(const Stream& stream) {

@@ -14,7 +14,7 @@ std::string SimdTarget() { return kernels::cpu::SimdTarget(); }
 
 std::string GpuName(int index) { return kernels::cuda::GpuName(index); }
 
-int64_t LaunchCount() { return launches; }
+int64_t LaunchCount() { return launches + kernels::cuda::QueuedOperations(); }
 
 void internal::CountLaunches(int64_t count) { launches += count; }
 

@@ -133,6 +133,19 @@ CheckedBatch CheckBatch(const TbeConfig& config, std::vector<int64_t> ids,
   return checked;
 }
 
+CheckedBatch LayOutBatch(const TbeConfig& config, int64_t num_bags, int64_t num_ids,
+                         const BatchSizes& sizes) {
+  CheckedBatch layout;
+  layout.blocks.reserve(config.feature_table_map.size());
+  if (sizes.empty()) {
+    LayOutSideBySide(config, num_bags / std::ssize(config.feature_table_map), layout);
+  } else {
+    LayOutByRank(config, sizes, layout);
+  }
+  if (config.tables[0].pooling == Pooling::kNone) layout.output_sizes[0] = num_ids;
+  return layout;
+}
+
 void Append(CheckedBatch& all, const CheckedBatch& more) {
   const int64_t ids = std::ssize(all.batch.ids);
   const int64_t floats = OutputFloats(all);

@@ -48,6 +48,10 @@ using BatchSizes = std::vector<std::vector<int64_t>>;
 CheckedBatch CheckBatch(const TbeConfig& config, std::vector<int64_t> ids,
                         std::vector<int64_t> offsets, const BatchSizes& sizes);
 
+// Only the output's sizes and the blocks. Without pooling, these still hold the caller's bags.
+CheckedBatch LayOutBatch(const TbeConfig& config, int64_t num_bags, int64_t num_ids,
+                         const BatchSizes& sizes);
+
 // Makes one batch of two. Its output is 1-D: that of `all`, then that of `more`.
 void Append(CheckedBatch& all, const CheckedBatch& more);
 

@@ -31,6 +31,9 @@ enum class BoundsCheck {
   kWarning,  // as kIgnore, but count it, and warn the first time
   kIgnore,   // use id 0, and clamp the offsets
   kNone,     // REQUIRES: the ids are valid. Bad offsets still throw.
+  // The lookup is as with kIgnore, but its update is left out, and a later lookup throws. Ids on a
+  // GPU are then never waited for.
+  kDeferred,
 };
 
 // For SGD and the Adagrads. Both Adams decay as kDecouple, whatever the mode.

@@ -10,8 +10,10 @@
 #include "lib/core/error.h"
 #include "lib/core/huge_pages.h"
 #include "lib/core/nvtx.h"
+#include "lib/launch/cuda_stream.h"
 #include "lib/launch/launch_embedding.h"
 #include "lib/tbe/first_weights.h"
+#include "lib/tbe/gpu_context.h"
 #include "lib/tbe/inputs.h"
 #include "lib/tbe/link.h"
 
@@ -61,6 +63,11 @@ class RowSet {
   void Add(std::span<const int64_t> ids) {
     uint64_t* words = words_.data() + 1;
     for (const int64_t id : ids) words[id >> 6] |= Bit(id);
+  }
+  // `bits` is int64, on the CPU.
+  void AddBits(const at::Tensor& bits) {
+    const auto* more = bits.const_data_ptr<int64_t>();
+    for (int64_t w = 0; w < bits.numel(); ++w) words_[w + 1] |= more[w];
   }
   void Remove(int64_t id) { words_[id / 64 + 1] &= ~Bit(id); }
 
@@ -114,6 +121,9 @@ class DenseTbe::Source : public RowSource {
       weights.storage().unsafeGetStorageImpl()->set_resizable(false);
       Initialize(config, t, weights);
       changed_.emplace_back(table.rows);
+      if (device.is_cuda())
+        changed_on_gpu_.push_back(
+            Allocate({table.rows / 64 + 1}, at::kLong, device, pages).zero_());
     }
   }
 
@@ -124,6 +134,7 @@ class DenseTbe::Source : public RowSource {
   }
 
   void Erase(int64_t table, std::span<const int64_t> ids) override {
+    FetchChangedRows(table);
     const c10::Device device = weights_[table].device();
     const TableLayout& layout = layouts_[table];
     const int64_t dim = config_.tables[table].dim;
@@ -151,7 +162,14 @@ class DenseTbe::Source : public RowSource {
   }
 
   void ListIds(int64_t table, const RowStore::TakeIds& take) override {
+    FetchChangedRows(table);
     take(changed_[table].Ids());
+  }
+
+  bool IdsAreRows() const override { return true; }
+  uint32_t* ChangedRowsOnGpu(int64_t table) override {
+    gpu_sets_bits_ = true;
+    return static_cast<uint32_t*>(changed_on_gpu_[table].mutable_data_ptr());
   }
 
   // No address is kept: share_memory_() on a view, or a copy on write, gives a table other memory.
@@ -173,8 +191,19 @@ class DenseTbe::Source : public RowSource {
   }
 
  private:
+  void FetchChangedRows(int64_t table) {
+    if (!gpu_sets_bits_) return;
+    const at::AutoDispatchBelowADInplaceOrView in_any_mode;
+    const at::Tensor& bits = changed_on_gpu_[table];
+    changed_[table].AddBits(bits.cpu());
+    bits.zero_();
+    CurrentStream(bits.device()).synchronize();
+  }
+
   const TbeConfig config_;
   std::vector<RowSet> changed_;
+  std::vector<at::Tensor> changed_on_gpu_;  // those that changed_ may lack
+  bool gpu_sets_bits_ = false;
   std::vector<at::Tensor> weights_;
   std::vector<at::Tensor> state_;
   std::vector<TableLayout> layouts_;
@@ -188,7 +217,8 @@ DenseTbe::DenseTbe(TbeConfig config, Pages pages) : Tbe(Validated(std::move(conf
 
 at::Tensor DenseTbe::table(int64_t index) const {
   internal::TableOf(config(), index);
-  const auto call = Enter();
+  const auto call = EnterToQueue();
+  if (gpu() != nullptr) gpu()->Follow();
   KeepSeenRows();
   return source_->weights(index);
 }

@@ -10,40 +10,36 @@
 
 #include "lib/launch/cuda_stream.h"
 #include "lib/launch/launch_embedding.h"
+#include "lib/tbe/gpu_context.h"
 #include "lib/tbe/inputs.h"
 
 namespace recperf::internal {
 namespace {
 
-c10::Stream SideStream(c10::Device gpu) {
-  at::globalContext().lazyInitDevice(at::kCUDA);
-  // The short copies should not queue behind the blocks of long kernels.
-  return c10::impl::VirtualGuardImpl(at::kCUDA).getStreamFromGlobalPool(gpu,
-                                                                        /*isHighPriority=*/true);
-}
-
 // Every copy ends by waiting for the side stream. So the staging is free again, the kernels that
 // are launched later see the rows, and no block is freed while that stream uses it.
 class GpuMemory final : public SlotMemory {
  public:
-  GpuMemory(c10::Device gpu, int64_t unit) : gpu_(gpu), unit_(unit), side_(SideStream(gpu)) {}
+  GpuMemory(GpuContext& context, int64_t unit)
+      : context_(context), gpu_(context.device()), unit_(unit), side_(SideStream(gpu_)) {}
+
+  // Most calls of CUDA would otherwise start up GPU 0, in each process of a job.
+  void AdoptThread() override { c10::impl::VirtualGuardImpl(at::kCUDA).setDevice(gpu_); }
 
   std::byte* rows() const override { return BytesIn(rows_); }
 
   void Grow(int64_t bytes) override {
-    const at::Tensor grown = at::empty({bytes}, at::dtype(at::kByte).device(gpu_));
-    if (rows_.defined()) {
-      grown.narrow(0, 0, rows_.numel()).copy_(rows_);
+    context_.Queue([&](const GpuContext::Turn& turn) {
+      const at::Tensor grown = at::empty({bytes}, at::dtype(at::kByte).device(gpu_));
+      if (rows_.defined()) grown.narrow(0, 0, rows_.numel()).copy_(rows_);
       // The old block may belong to another stream, which could reuse it at once.
-      CurrentStream(gpu_).synchronize();
-    }
-    rows_ = grown;
+      turn.stream.synchronize();
+      rows_ = grown;
+    });
   }
 
   std::function<void()> FenceAfterKernels() override {
-    auto event = std::make_shared<c10::Event>(at::kCUDA);
-    event->record(CurrentStream(gpu_));
-    return [this, event] { event->block(side_); };
+    return [this, event = context_.last_work()] { event->block(side_); };
   }
 
   void CopyOut(std::span<const Place> places, std::span<std::byte* const> to) override {
@@ -107,6 +103,7 @@ class GpuMemory final : public SlotMemory {
     }
   }
 
+  GpuContext& context_;
   const c10::Device gpu_;
   const int64_t unit_;
   const c10::Stream side_;
@@ -118,7 +115,7 @@ class GpuMemory final : public SlotMemory {
 
 }  // namespace
 
-std::unique_ptr<SlotMemory> GpuSlots(c10::Device gpu, int64_t unit) {
+std::unique_ptr<SlotMemory> GpuSlots(GpuContext& gpu, int64_t unit) {
   return std::make_unique<GpuMemory>(gpu, unit);
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <c10/core/Device.h>
-
 #include <cstdint>
 #include <memory>
 
@@ -9,8 +7,11 @@
 
 namespace recperf::internal {
 
+class GpuContext;
+
 // Cache slots on a GPU. Rows pass through pinned staging, moved by a kernel on a side stream, so
-// that only the cache's worker ever waits for the GPU. REQUIRES: places are multiples of `unit`.
-std::unique_ptr<SlotMemory> GpuSlots(c10::Device gpu, int64_t unit);
+// that only the cache's worker ever waits for the GPU. REQUIRES: places are multiples of `unit`,
+// and `gpu` outlives them.
+std::unique_ptr<SlotMemory> GpuSlots(GpuContext& gpu, int64_t unit);
 
 }  // namespace recperf::internal

@@ -3,7 +3,10 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
+#include <utility>
+
 #include "lib/copy/copy_plan.h"
+#include "lib/launch/launch.h"
 
 namespace recperf::internal {
 namespace {
@@ -13,20 +16,26 @@ at::Tensor PlainAndContiguous(const char* name, const at::Tensor& tensor, c10::D
       tensor.defined() && (tensor.is_cpu() || tensor.is_cuda()) && tensor.layout() == at::kStrided,
       "TBE: ", name, " must be a dense CPU or CUDA tensor");
   if (IsPlainMemory(tensor) && tensor.is_contiguous() && tensor.device() == device) return tensor;
+  if (tensor.device() != device) RefuseCapture(device, "a TBE's input from another device");
   const at::NoGradGuard no_grad;
   return at::empty(tensor.sizes(), at::dtype(tensor.scalar_type()).device(device)).copy_(tensor);
 }
 
-std::vector<int64_t> ReadIntegers(const char* name, const at::Tensor& tensor) {
-  const at::Tensor plain = PlainAndContiguous(name, tensor, at::kCPU);
+at::Tensor PlainIntegers(const char* name, const at::Tensor& tensor, c10::Device device) {
+  at::Tensor plain = PlainAndContiguous(name, tensor, device);
   const at::ScalarType dtype = plain.scalar_type();
   TORCH_CHECK(plain.dim() == 1 && (dtype == at::kLong || dtype == at::kInt), "TBE: ", name,
               " must be 1-D int32 or int64, not ", dtype, " of size ", plain.sizes());
+  return plain;
+}
+
+std::vector<int64_t> ReadIntegers(const char* name, const at::Tensor& tensor) {
+  const at::Tensor plain = PlainIntegers(name, tensor, at::kCPU);
   const auto copy = [&](const auto* values) {
     return std::vector<int64_t>(values, values + plain.numel());
   };
-  return dtype == at::kLong ? copy(plain.const_data_ptr<int64_t>())
-                            : copy(plain.const_data_ptr<int32_t>());
+  return plain.scalar_type() == at::kLong ? copy(plain.const_data_ptr<int64_t>())
+                                          : copy(plain.const_data_ptr<int32_t>());
 }
 
 void Refuse(const BoundsErrors& errors) {
@@ -53,6 +62,18 @@ void CheckBatchSizes(const TbeConfig& config, const BatchSizes& sizes, int64_t n
               " entries, not ", num_bags + 1);
 }
 
+void CheckCounts(const TbeConfig& config, int64_t num_ids, int64_t num_offsets,
+                 const BatchSizes& sizes) {
+  const int64_t features = std::ssize(config.feature_table_map);
+  const int64_t num_bags = num_offsets - 1;
+  if (!sizes.empty()) CheckBatchSizes(config, sizes, num_bags);
+  TORCH_CHECK(!sizes.empty() || (num_bags >= 0 && num_bags % features == 0), "TBE: with ", features,
+              " features, offsets needs ", features, " * batch size + 1 entries, not ",
+              num_offsets);
+  TORCH_CHECK(num_bags <= INT32_MAX && num_ids <= INT32_MAX,
+              "TBE: a batch has at most 2^31 - 1 bags, and as many ids");
+}
+
 }  // namespace
 
 const TableConfig& TableOf(const TbeConfig& config, int64_t table) {
@@ -65,18 +86,10 @@ CheckedBatch ReadBatch(const TbeConfig& config, const at::Tensor& indices,
                        const at::Tensor& offsets, const BatchSizes& sizes,
                        const at::Tensor& per_sample_weights) {
   std::vector<int64_t> bounds = ReadIntegers("offsets", offsets);
-  const int64_t features = std::ssize(config.feature_table_map);
-  const int64_t num_bags = std::ssize(bounds) - 1;
-  if (!sizes.empty()) CheckBatchSizes(config, sizes, num_bags);
-  TORCH_CHECK(!sizes.empty() || (num_bags >= 0 && num_bags % features == 0), "TBE: with ", features,
-              " features, offsets needs ", features, " * batch size + 1 entries, not ",
-              bounds.size());
-  TORCH_CHECK(num_bags <= INT32_MAX && indices.numel() <= INT32_MAX,
-              "TBE: a batch has at most 2^31 - 1 bags, and as many ids");
+  CheckCounts(config, indices.numel(), std::ssize(bounds), sizes);
   CheckedBatch checked =
       CheckBatch(config, ReadIntegers("indices", indices), std::move(bounds), sizes);
-  if (config.bounds_check == BoundsCheck::kFatal || config.bounds_check == BoundsCheck::kNone)
-    Refuse(checked.errors);
+  if (ThrowsAtOnce(config.bounds_check)) Refuse(checked.errors);
   if (per_sample_weights.defined()) {
     const at::Tensor weights =
         ReadFloats("per_sample_weights", per_sample_weights, indices.sizes(), at::kCPU);
@@ -86,12 +99,33 @@ CheckedBatch ReadBatch(const TbeConfig& config, const at::Tensor& indices,
   return checked;
 }
 
-void CountBadInputs(const TbeConfig& config, const BoundsErrors& errors, int64_t& total) {
-  if (config.bounds_check != BoundsCheck::kWarning || errors.count == 0) return;
-  if (total == 0) {
+DeviceBatch ReadDeviceBatch(const TbeConfig& config, c10::Device gpu, const at::Tensor& indices,
+                            const at::Tensor& offsets, const BatchSizes& sizes,
+                            const at::Tensor& per_sample_weights) {
+  DeviceBatch batch{.offsets = PlainIntegers("offsets", offsets, gpu), .sizes = sizes};
+  CheckCounts(config, indices.numel(), offsets.numel(), sizes);
+  batch.indices = PlainIntegers("indices", indices, gpu);
+  if (per_sample_weights.defined())
+    batch.sample_weights =
+        ReadFloats("per_sample_weights", per_sample_weights, indices.sizes(), gpu);
+  return batch;
+}
+
+void BadInputs::Note(const TbeConfig& config, const BoundsErrors& errors) {
+  const bool warns = config.bounds_check == BoundsCheck::kWarning;
+  if (errors.count == 0 || (!warns && config.bounds_check != BoundsCheck::kDeferred)) return;
+  if (warns && count_ == 0) {
     TORCH_WARN("TBE: ", errors.first, ". This is corrected; bad_inputs() counts such cases.");
   }
-  total += errors.count;
+  if (!warns && deferred_.count == 0) deferred_ = errors;
+  count_ += errors.count;
+}
+
+void BadInputs::ThrowDeferred() {
+  if (deferred_.count == 0) return;
+  BoundsErrors errors = std::exchange(deferred_, {});
+  errors.first = "in an earlier batch, which makes no update, " + errors.first;
+  Refuse(errors);
 }
 
 std::vector<int64_t> ReadIds(const TbeConfig& config, int64_t table, const at::Tensor& ids) {

@@ -1,4 +1,5 @@
-// Checks a TBE's input tensors and copies them, so that the caller may reuse them at once.
+// Checks a TBE's input tensors. What the host is to keep is copied, so that the caller may reuse
+// the tensors at once.
 
 #pragma once
 
@@ -12,13 +13,40 @@
 
 namespace recperf::internal {
 
+inline bool ThrowsAtOnce(BoundsCheck check) {
+  return check == BoundsCheck::kFatal || check == BoundsCheck::kNone;
+}
+
 // Throws for errors that config.bounds_check does not allow to be corrected.
 CheckedBatch ReadBatch(const TbeConfig& config, const at::Tensor& indices,
                        const at::Tensor& offsets, const BatchSizes& sizes,
                        const at::Tensor& per_sample_weights = {});
 
-// Adds what BoundsCheck::kWarning has corrected to `total`, and warns if that was 0.
-void CountBadInputs(const TbeConfig& config, const BoundsErrors& errors, int64_t& total);
+// Contiguous tensors of one GPU, whose values are not yet checked.
+struct DeviceBatch {
+  at::Tensor indices;
+  at::Tensor offsets;
+  at::Tensor sample_weights;  // float32, or undefined
+  BatchSizes sizes;
+};
+
+DeviceBatch ReadDeviceBatch(const TbeConfig& config, c10::Device gpu, const at::Tensor& indices,
+                            const at::Tensor& offsets, const BatchSizes& sizes,
+                            const at::Tensor& per_sample_weights = {});
+
+// What BoundsCheck::kWarning and kDeferred have met.
+class BadInputs {
+ public:
+  // The first mode warns the first time.
+  void Note(const TbeConfig& config, const BoundsErrors& errors);
+  // Throws for what the second has noted since the last call.
+  void ThrowDeferred();
+  int64_t count() const { return count_; }
+
+ private:
+  int64_t count_ = 0;
+  BoundsErrors deferred_;
+};
 
 // Throws unless there is such a table.
 const TableConfig& TableOf(const TbeConfig& config, int64_t table);

@@ -41,7 +41,7 @@ Choices ChoicesOf(WeightDecayMode /*type*/) {
 }
 
 Choices ChoicesOf(BoundsCheck /*type*/) {
-  return {"bounds check", {{"fatal"}, {"warning"}, {"ignore"}, {"none"}}};
+  return {"bounds check", {{"fatal"}, {"warning"}, {"ignore"}, {"none"}, {"deferred"}}};
 }
 
 Choices ChoicesOf(CachePolicy /*type*/) {

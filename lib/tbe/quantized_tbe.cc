@@ -98,7 +98,7 @@ struct QuantizedTbe::Parts {
   QuantizedModel model;
   std::unique_ptr<RowSource> source;
   const QuantizedStore* on_ssd = nullptr;  // the source, if it is one
-  int64_t bad_inputs = 0;
+  BadInputs bad_inputs;
   ForkSafeMutex mutex;
   Origin origin;
 };
@@ -135,7 +135,7 @@ QuantizedPrecision QuantizedTbe::precision() const { return parts_->model.precis
 
 int64_t QuantizedTbe::bad_inputs() const {
   const std::scoped_lock lock(parts_->mutex);
-  return parts_->bad_inputs;
+  return parts_->bad_inputs.count();
 }
 
 void QuantizedTbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets,
@@ -151,13 +151,14 @@ at::Tensor QuantizedTbe::Forward(const at::Tensor& indices, const at::Tensor& of
                                  const LookupOptions& options) {
   RECPERF_RANGE("tbe/forward", indices.numel());
   const auto call = parts_->Enter();
+  parts_->bad_inputs.ThrowDeferred();
   CheckedBatch checked = ReadBatch(config(), indices, offsets,
                                    options.batch_size_per_feature_per_rank, per_sample_weights);
-  CountBadInputs(config(), checked.errors, parts_->bad_inputs);
+  parts_->bad_inputs.Note(config(), checked.errors);
   const std::unique_ptr<Lease> lease = Acquire(*parts_->source, checked);
   at::Tensor output = EmptyOutput(checked.output_sizes, at::kFloat, at::kCPU);
-  EmbeddingLaunch(at::kCPU, BagsOf(checked, lease->ids(), lease->rows()))
-      .QuantizedLookup(FeaturesOf(config(), checked, *parts_->source), precision(),
+  QuantizedLookupOnCpu(BagsOf(checked, lease->ids(), lease->rows()),
+                       FeaturesOf(config(), checked, *parts_->source), precision(),
                        output.mutable_data_ptr<float>());
   return AsOutput(config(), std::move(output));
 }

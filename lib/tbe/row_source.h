@@ -55,6 +55,10 @@ class RowSource {
   virtual void ListIds(int64_t /*table*/, const RowStore::TakeIds& /*take*/) {
     throw InputError("this kind of TBE cannot list its rows");
   }
+  // Whether an id is its own row, so that the host need not see it.
+  virtual bool IdsAreRows() const { return false; }
+  // If so, and on a GPU: a bit there for each row, to set in place of Lease::MarkChanged.
+  virtual uint32_t* ChangedRowsOnGpu(int64_t /*table*/) { return nullptr; }
   virtual bool ReadOnly() const { return false; }
   // Whether a forked child can use and destroy its copy.
   virtual bool SurvivesFork() const { return true; }

@@ -20,7 +20,8 @@ struct RowSnapshot {
 
 class SsdTbe::Source : public internal::CachedRows {
  public:
-  Source(std::shared_ptr<internal::StoredRows> stored, const SsdConfig& ssd, c10::Device device);
+  Source(std::shared_ptr<internal::StoredRows> stored, const SsdConfig& ssd,
+         internal::GpuContext* gpu);
 
   kernels::RowArray Rows(int64_t table) const override;
   void ListIds(int64_t table, const RowStore::TakeIds& take) override;

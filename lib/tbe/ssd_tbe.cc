@@ -12,9 +12,9 @@
 namespace recperf {
 
 SsdTbe::Source::Source(std::shared_ptr<internal::StoredRows> stored, const SsdConfig& ssd,
-                       c10::Device device)
+                       internal::GpuContext* gpu)
     : CachedRows(stored->config(), ssd, stored->slot_bytes(), stored,
-                 device.is_cuda() ? internal::GpuSlots(device, RowLayout::kGpuAlignment) : nullptr),
+                 gpu != nullptr ? internal::GpuSlots(*gpu, RowLayout::kGpuAlignment) : nullptr),
       stored_(std::move(stored)) {}
 
 kernels::RowArray SsdTbe::Source::Rows(int64_t table) const {
@@ -58,7 +58,7 @@ SsdTbe::SsdTbe(TbeConfig config, const SsdConfig& ssd) : Tbe(Validated(std::move
   Validate(ssd, this->config());
   auto stored = std::make_shared<internal::StoredRows>(this->config(), ssd);
   stored->LoadAges(ages());
-  auto source = std::make_unique<Source>(std::move(stored), ssd, device());
+  auto source = std::make_unique<Source>(std::move(stored), ssd, gpu());
   source_ = source.get();
   Attach(std::move(source), source_->stored().opened_at_step());
 }

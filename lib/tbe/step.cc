@@ -6,139 +6,54 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <optional>
+#include <utility>
 
-#include "kernels/tbe_args.h"
-#include "lib/copy/carve.h"
 #include "lib/tbe/config.h"
-#include "lib/tbe/inputs.h"
 #include "lib/tbe/tbe.h"
 
 namespace recperf::internal {
-namespace {
 
-// What the update kernels need for the step that follows `steps` earlier ones.
-kernels::Optimizer StepSettings(const TbeConfig& config, int64_t steps) {
+kernels::OptimizerRule RuleOf(const TbeConfig& config) {
   const OptimizerConfig& o = config.optimizer;
   const bool adam = IsAdam(o.kind);
   const bool l2 =
       !adam && o.kind != OptimizerKind::kSgd && o.weight_decay_mode == WeightDecayMode::kL2;
   // For SGD the two modes come to the same.
   const bool decoupled = adam || (!l2 && o.weight_decay_mode != WeightDecayMode::kNone);
-  const auto unbias = [steps](double beta) {
-    return 1 / (1 - std::pow(beta, static_cast<double>(steps) + 1));
-  };
   const auto narrow = [](Precision precision) { return precision != Precision::kFloat32; };
   const bool rounds = narrow(o.momentum1_precision) || narrow(o.momentum2_precision) ||
                       std::ranges::any_of(config.tables, narrow, &TableConfig::precision);
-  return {.kind = o.kind,
-          .learning_rate =
-              adam ? static_cast<float>(o.learning_rate * unbias(o.beta1)) : o.learning_rate,
-          .eps = o.eps,
-          .beta1 = o.beta1,
-          .beta2 = o.beta2,
-          .unbias2 = static_cast<float>(unbias(o.beta2)),
-          .keep = decoupled ? 1 - o.learning_rate * o.weight_decay : 1,
-          .l2 = l2 ? o.weight_decay : 0,
-          .max_norm = o.max_norm,
-          .max_gradient = o.gradient_clipping ? o.max_gradient : INFINITY,
-          .stochastic_rounding = config.stochastic_rounding && rounds,
-          .seed = config.seed,
-          .step = steps};
+  return {.fixed = {.kind = o.kind,
+                    .eps = o.eps,
+                    .beta1 = o.beta1,
+                    .beta2 = o.beta2,
+                    .l2 = l2 ? o.weight_decay : 0,
+                    .max_norm = o.max_norm,
+                    .max_gradient = o.gradient_clipping ? o.max_gradient : INFINITY,
+                    .stochastic_rounding = config.stochastic_rounding && rounds,
+                    .seed = config.seed},
+          .decoupled_decay = decoupled ? o.weight_decay : 0,
+          .adam = adam};
 }
 
-}  // namespace
-
-Step::Step(const Tbe& tbe, RowSource& source, CheckedBatch checked,
-           std::vector<bool> feature_requires_grad)
-    : tbe_(tbe),
-      source_(source),
+Step::Step(StepSetting setting, CheckedBatch checked, bool on_host)
+    : setting_(std::move(setting)),
       checked_(std::move(checked)),
-      feature_requires_grad_(std::move(feature_requires_grad)),
-      lease_(Acquire(source, checked_)) {}
+      lease_(on_host ? Acquire(setting_.source, checked_) : nullptr) {}
 
-std::vector<kernels::Feature> Step::Features() const {
-  return FeaturesOf(tbe_.config(), checked_, source_);
+at::Tensor Step::ReadGradients(const at::Tensor& grad_output) const {
+  return ReadFloats("grad_output", grad_output, checked_.output_sizes, setting_.tbe.device());
 }
 
-EmbeddingLaunch& Step::Launch() {
-  if (!launch_ || launch_version_ != lease_->version()) {
-    launch_.emplace(tbe_.device(), BagsOf(checked_, lease_->ids(), lease_->rows()));
-    launch_version_ = lease_->version();
-  }
-  return *launch_;
+bool Step::skipped() const {
+  return checked_.errors.count > 0 && setting_.tbe.config().bounds_check == BoundsCheck::kDeferred;
 }
 
-CheckedBatch Step::CopyOfBatch() const {
+std::optional<CheckedBatch> Step::CopyOfBatch() {
   CheckedBatch copy = checked_;
   copy.batch.ids.assign(lease_->ids().begin(), lease_->ids().end());
   return copy;
-}
-
-at::Tensor Step::Lookup() {
-  at::Tensor output = EmptyOutput(checked_.output_sizes, at::kFloat, tbe_.device());
-  Launch().Lookup(Features(), output.mutable_data_ptr<float>());
-  return AsOutput(tbe_.config(), std::move(output));
-}
-
-void Step::KeepRows() {
-  if (!kept_.empty()) return;
-  const c10::Device device = tbe_.device();
-  std::vector<at::Tensor> kept;
-  for (const kernels::Feature& feature : Features()) {
-    const int64_t first = checked_.offsets[feature.first_bag];
-    const int64_t count = checked_.offsets[feature.end_bag] - first;
-    const at::Tensor rows = Staging(device, {count}, at::kLong);
-    // Any row will do for a pruned id.
-    std::ranges::transform(lease_->rows().subspan(first, count), rows.mutable_data_ptr<int64_t>(),
-                           [](int64_t row) { return std::max<int64_t>(row, 0); });
-    const kernels::Field& weights = feature.table.weights;
-    const at::Tensor copy = Staging(device, {count, feature.table.dim}, DtypeOf(weights.precision));
-    MoveRowsAndWait(device, {weights.data, weights.stride, rows.const_data_ptr<int64_t>(), count,
-                             BytesIn(copy), feature.table.dim * BytesOf(weights.precision),
-                             /*into_array=*/false});
-    kept.push_back(copy.to(device));
-  }
-  kept_ = std::move(kept);
-}
-
-at::Tensor Step::ReadGradients(const at::Tensor& grad_output) const {
-  return ReadFloats("grad_output", grad_output, checked_.output_sizes, tbe_.device());
-}
-
-at::Tensor Step::SampleWeightGradients(const at::Tensor& gradients, bool clip) {
-  const float limit = clip ? StepSettings(tbe_.config(), tbe_.steps()).max_gradient : INFINITY;
-  at::Tensor result = kept_.empty() ? Launch().SampleWeightGradients(
-                                          Features(), gradients.const_data_ptr<float>(), limit)
-                                    : GradientsFromKeptRows(gradients, limit);
-  const std::vector<int64_t>& starts = checked_.batch.starts;
-  for (size_t f = 0; f < feature_requires_grad_.size(); ++f) {
-    if (!feature_requires_grad_[f]) result.slice(0, starts[f], starts[f + 1]).zero_();
-  }
-  return result;
-}
-
-at::Tensor Step::GradientsFromKeptRows(const at::Tensor& gradients, float limit) const {
-  std::vector<kernels::Feature> features = Features();
-  const std::span<const int64_t> ids = lease_->ids();
-  std::vector<int64_t> rows(ids.size(), kPrunedId);
-  for (size_t f = 0; f < features.size(); ++f) {
-    kernels::RowArray& table = features[f].table;
-    table.rows = kept_[f].size(0);
-    table.weights.data = BytesIn(kept_[f]);
-    table.weights.stride = table.dim * BytesOf(table.weights.precision);
-    const int64_t first = checked_.offsets[features[f].first_bag];
-    for (int64_t i = 0; i < table.rows; ++i) rows[first + i] = ids[first + i] < 0 ? kPrunedId : i;
-  }
-  return EmbeddingLaunch(tbe_.device(), BagsOf(checked_, ids, rows))
-      .SampleWeightGradients(features, gradients.const_data_ptr<float>(), limit);
-}
-
-void Step::Update(const at::Tensor& gradients) {
-  lease_->MarkChanged();
-  Launch().Update(Features(), gradients.const_data_ptr<float>(),
-                  StepSettings(tbe_.config(), tbe_.steps()));
 }
 
 at::Tensor PendingStep::Finish(const at::Tensor& grad_output, bool weight_gradients, bool retain) {
@@ -160,7 +75,8 @@ using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
 struct TbeLookup : torch::autograd::Function<TbeLookup> {
-  // `anchor` stands in for the tables, which are no tensors of the graph.
+  // `anchor` stands in for the tables, which are no tensors of the graph. It is on their device, so
+  // that backward() joins the stream of the update.
   static at::Tensor forward(AutogradContext* context, const at::Tensor& /*anchor*/,
                             const std::optional<at::Tensor>& weights,
                             const c10::intrusive_ptr<PendingStep>& pending) {
@@ -186,7 +102,7 @@ struct TbeLookup : torch::autograd::Function<TbeLookup> {
 at::Tensor LookupInGraph(const c10::intrusive_ptr<PendingStep>& pending,
                          const at::Tensor& per_sample_weights) {
   return TbeLookup::apply(
-      at::empty({0}, at::kFloat).requires_grad_(),
+      at::empty({0}, at::dtype(at::kFloat).device(pending->link->tbe->device())).requires_grad_(),
       per_sample_weights.defined() ? std::optional(per_sample_weights) : std::nullopt, pending);
 }
 

@@ -10,30 +10,45 @@
 #include <span>
 #include <vector>
 
-#include "lib/launch/launch_embedding.h"
+#include "kernels/step_rule.h"
 #include "lib/tbe/batch.h"
+#include "lib/tbe/inputs.h"
 #include "lib/tbe/link.h"
 #include "lib/tbe/row_source.h"
 
 namespace recperf::internal {
 
+class GpuContext;
+
+kernels::OptimizerRule RuleOf(const TbeConfig& config);
+
+// REQUIRES: `tbe` and `source` outlive it.
+struct StepSetting {
+  const Tbe& tbe;
+  RowSource& source;
+  std::vector<bool> feature_requires_grad;
+  bool will_update = true;
+};
+
 class Step {
  public:
-  // Waits for the rows. REQUIRES: `tbe` and `source` outlive it.
-  Step(const Tbe& tbe, RowSource& source, CheckedBatch checked,
-       std::vector<bool> feature_requires_grad = {});
+  virtual ~Step() = default;
 
-  at::Tensor Lookup();
+  // Call it once at most.
+  virtual at::Tensor Lookup() = 0;
   // Copies the rows, if it has not yet, so that SampleWeightGradients outlasts a change to them.
-  void KeepRows();
+  virtual void KeepRows() = 0;
 
   // Checks the output's gradient, and gives it the form that the next two need.
-  at::Tensor ReadGradients(const at::Tensor& grad_output) const;
-  at::Tensor SampleWeightGradients(const at::Tensor& gradients, bool clip);
-  void Update(const at::Tensor& gradients);
+  virtual at::Tensor ReadGradients(const at::Tensor& grad_output) const;
+  virtual at::Tensor SampleWeightGradients(const at::Tensor& gradients, float max_gradient) = 0;
+  virtual void Update(const at::Tensor& gradients) = 0;
 
-  CheckedBatch CopyOfBatch() const;
-  // Calls visit(table, ids) for each feature.
+  // Whether the host knows that BoundsCheck::kDeferred leaves out the update.
+  bool skipped() const;
+  // Nothing if it turns out to be skipped.
+  virtual std::optional<CheckedBatch> CopyOfBatch();
+  // Calls visit(table, ids) for each feature. REQUIRES: the host has the ids.
   template <class Visit>
   void ForEachRun(const Visit& visit) const {
     const IdBatch& runs = checked_.batch;
@@ -43,21 +58,20 @@ class Step {
     }
   }
 
- private:
-  std::vector<kernels::Feature> Features() const;
-  // For the rows where they are now.
-  EmbeddingLaunch& Launch();
-  at::Tensor GradientsFromKeptRows(const at::Tensor& gradients, float limit) const;
+ protected:
+  // With `on_host`, it waits for the rows. If not, `checked` has only the output's layout.
+  Step(StepSetting setting, CheckedBatch checked, bool on_host = true);
 
-  const Tbe& tbe_;
-  const RowSource& source_;
+  const StepSetting setting_;
   CheckedBatch checked_;
-  const std::vector<bool> feature_requires_grad_;
-  const std::unique_ptr<Lease> lease_;
-  std::optional<EmbeddingLaunch> launch_;
-  int64_t launch_version_ = 0;    // of the lease
-  std::vector<at::Tensor> kept_;  // empty, or each block's weights, a row for each id
+  const std::unique_ptr<Lease> lease_;  // null unless the host has the ids
 };
+
+std::unique_ptr<Step> MakeCpuStep(StepSetting setting, CheckedBatch checked);
+std::unique_ptr<Step> MakeGpuStep(StepSetting setting, GpuContext& gpu, CheckedBatch checked);
+// For ids that stay on the GPU, and are their own rows there. It queues the lookup, and waits for
+// it if the config's bounds_check must throw at once.
+std::unique_ptr<Step> MakeGpuStep(StepSetting setting, GpuContext& gpu, const DeviceBatch& batch);
 
 // A step that an autograd graph refers to. The graph may be freed on any thread, and after the TBE,
 // so it is the TBE that frees the step.

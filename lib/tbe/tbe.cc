@@ -11,6 +11,8 @@
 #include "lib/core/error.h"
 #include "lib/core/nvtx.h"
 #include "lib/core/text.h"
+#include "lib/launch/launch.h"
+#include "lib/tbe/gpu_context.h"
 #include "lib/tbe/held_gradients.h"
 #include "lib/tbe/inputs.h"
 #include "lib/tbe/link.h"
@@ -32,16 +34,24 @@ c10::Device DeviceOf(const TbeConfig& config) {
   return {at::kCUDA, static_cast<c10::DeviceIndex>(config.gpu)};
 }
 
-}  // namespace
-
 using namespace internal;
+
+std::unique_ptr<internal::Step> MakeStep(StepSetting setting, GpuContext* gpu,
+                                         CheckedBatch checked) {
+  return gpu == nullptr ? MakeCpuStep(std::move(setting), std::move(checked))
+                        : MakeGpuStep(std::move(setting), *gpu, std::move(checked));
+}
+
+}  // namespace
 
 Tbe::Tbe(TbeConfig config)
     : config_(std::move(config)),
       device_(DeviceOf(config_)),
       output_width_(OutputWidth(config_)),
+      bad_inputs_(std::make_unique<BadInputs>()),
       ages_(std::make_unique<TableAges>()),
-      link_(std::make_shared<TbeLink>(this)) {
+      link_(std::make_shared<TbeLink>(this)),
+      gpu_(device_.is_cuda() ? std::make_unique<GpuContext>(device_) : nullptr) {
   for (int64_t t = 0; t < std::ssize(config_.tables); ++t) {
     const int64_t most_steps = config_.tables[t].expire_after_steps.value_or(0);
     if (most_steps > 0) ages_->try_emplace(t, t, most_steps);
@@ -52,7 +62,9 @@ Tbe::~Tbe() {
   const bool locked = link_->mutex.LockUnlessAbandoned();
   link_->tbe = nullptr;
   // A forked child leaves alone what the parent's threads were working on.
-  const bool whole = locked && (!source_ || source_->SurvivesFork() || !link_->origin.inherited());
+  const bool whole =
+      locked && (!link_->origin.inherited() || (!gpu_ && (!source_ || source_->SurvivesFork())));
+  if (whole && gpu_) gpu_->WaitUnlessCapturing();
   const auto drop = [whole](auto& owned) {
     if (!whole) std::ignore = owned.release();
     owned.reset();
@@ -62,12 +74,13 @@ Tbe::~Tbe() {
   drop(held_);
   drop(ages_);
   drop(source_);
+  drop(gpu_);
   if (locked) link_->mutex.unlock();
 }
 
 std::shared_ptr<Tbe*> Tbe::self() const { return {link_, &link_->tbe}; }
 
-std::unique_lock<ForkSafeMutex> Tbe::Enter() const {
+std::unique_lock<ForkSafeMutex> Tbe::EnterToQueue() const {
   if (link_->origin.inherited() && !source_->SurvivesFork()) {
     throw InputError(
         "this SSD TBE was opened before the process was forked, and only the parent can use it. "
@@ -76,6 +89,12 @@ std::unique_lock<ForkSafeMutex> Tbe::Enter() const {
   RefuseTransforms("a TBE");
   std::unique_lock lock(link_->mutex);
   link_->failure.Check();
+  return lock;
+}
+
+std::unique_lock<ForkSafeMutex> Tbe::Enter() const {
+  auto lock = EnterToQueue();
+  if (gpu_) gpu_->FollowAll("this call of a TBE, which waits for the GPU");
   return lock;
 }
 
@@ -98,6 +117,22 @@ void Tbe::Attach(std::unique_ptr<RowSource> source, int64_t steps) {
   source_ = std::move(source);
   steps_ = steps;
   training_ = !source_->ReadOnly();
+  if (!gpu_) return;
+  gpu_->SetSteps(steps);
+  gpu_->SetLearningRate(config_.optimizer.learning_rate);
+}
+
+int64_t Tbe::steps() const {
+  if (!gpu_) return steps_;
+  const std::scoped_lock lock(link_->mutex);
+  return gpu_->StepsIfUnknown().value_or(steps_);
+}
+
+int64_t Tbe::bad_inputs() const {
+  if (!gpu_) return bad_inputs_->count();
+  const std::scoped_lock lock(link_->mutex);
+  bad_inputs_->Note(config_, gpu_->TakeFaults(config_));
+  return bad_inputs_->count();
 }
 
 void Tbe::set_training(bool training) {
@@ -109,6 +144,7 @@ void Tbe::set_training(bool training) {
 void Tbe::set_steps(int64_t steps) {
   TORCH_CHECK(steps >= 0, "TBE: steps must be 0 or more, not ", steps);
   const std::scoped_lock lock(link_->mutex);
+  if (gpu_) gpu_->SetSteps(steps);
   steps_ = steps;
 }
 
@@ -117,47 +153,89 @@ void Tbe::set_learning_rate(float learning_rate) {
   OptimizerConfig optimizer = config_.optimizer;
   optimizer.learning_rate = learning_rate;
   Validate(optimizer);
+  if (gpu_) gpu_->SetLearningRate(learning_rate);
   config_.optimizer = optimizer;
+}
+
+bool Tbe::StaysOnGpu(const at::Tensor& indices) const {
+  if (!gpu_) return false;
+  if (source_->IdsAreRows() && ages_->empty() && indices.defined() && indices.device() == device_)
+    return true;
+  RefuseCapture(device_,
+                "a TBE's batch that the host has to see. It needs a dense TBE without "
+                "expire_after_steps, and ids on its GPU");
+  return false;
 }
 
 void Tbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets,
                    const LookupOptions& options) {
   RECPERF_RANGE("tbe/prefetch", indices.numel());
-  const auto call = Enter();
-  IdBatch batch =
-      ReadBatch(config_, indices, offsets, options.batch_size_per_feature_per_rank).batch;
+  const auto call = EnterToQueue();
+  const BatchSizes& sizes = options.batch_size_per_feature_per_rank;
+  if (StaysOnGpu(indices)) {
+    ReadDeviceBatch(config_, device_, indices, offsets, sizes);
+    return;
+  }
+  IdBatch batch = ReadBatch(config_, indices, offsets, sizes).batch;
   batch.training = training_;
   source_->Prefetch(std::move(batch));
 }
 
+void Tbe::ReportBadInputs() {
+  if (gpu_) {
+    // Taking them waits for the GPU, which only an error or the one warning is worth.
+    const bool reports =
+        config_.bounds_check == BoundsCheck::kDeferred || bad_inputs_->count() == 0;
+    if (IsCapturing(device_)) return;
+    if (reports && gpu_->SawFault()) bad_inputs_->Note(config_, gpu_->TakeFaults(config_));
+  }
+  bad_inputs_->ThrowDeferred();
+}
+
 std::unique_ptr<internal::Step> Tbe::Begin(const at::Tensor& indices, const at::Tensor& offsets,
                                            const at::Tensor& per_sample_weights,
-                                           const LookupOptions& options) {
+                                           const LookupOptions& options, bool will_update) {
   const std::vector<bool>& wanted = options.feature_requires_grad;
   TORCH_CHECK(wanted.empty() || wanted.size() == config_.feature_table_map.size(),
               "TBE: feature_requires_grad has ", wanted.size(), " entries, but there are ",
               config_.feature_table_map.size(), " features");
-  CheckedBatch checked = ReadBatch(config_, indices, offsets,
-                                   options.batch_size_per_feature_per_rank, per_sample_weights);
+  ReportBadInputs();
+  const BatchSizes& sizes = options.batch_size_per_feature_per_rank;
+  StepSetting setting{*this, *source_, wanted, will_update};
+  if (StaysOnGpu(indices)) {
+    auto step =
+        MakeGpuStep(std::move(setting), *gpu_,
+                    ReadDeviceBatch(config_, device_, indices, offsets, sizes, per_sample_weights));
+    DropSteps();
+    return step;
+  }
+  CheckedBatch checked = ReadBatch(config_, indices, offsets, sizes, per_sample_weights);
   checked.batch.training = training_;
-  CountBadInputs(config_, checked.errors, bad_inputs_);
-  // Rows that no backward pass can ask for any more make room first.
+  bad_inputs_->Note(config_, checked.errors);
+  DropSteps();  // to make room
+  return MakeStep(std::move(setting), gpu(), std::move(checked));
+}
+
+void Tbe::DropSteps() {
   if (training_) step_.reset();
   std::erase_if(pending_, [](const c10::intrusive_ptr<PendingStep>& pending) {
     return pending->step == nullptr || pending.use_count() == 1;
   });
-  return std::make_unique<internal::Step>(*this, *source_, std::move(checked), wanted);
 }
 
 at::Tensor Tbe::Finish(internal::Step& step, const at::Tensor& grad_output, bool weight_gradients,
                        bool keep_rows) {
   RECPERF_RANGE("tbe/backward");
-  const auto call = Enter();
+  const auto call = EnterToQueue();
   const at::Tensor gradients = step.ReadGradients(grad_output);
   // A held gradient's scale is not yet known, so no limit can be set to it.
+  const OptimizerConfig& optimizer = config_.optimizer;
+  const float limit = optimizer.gradient_clipping && !holding_ ? optimizer.max_gradient : INFINITY;
   at::Tensor result =
-      weight_gradients ? step.SampleWeightGradients(gradients, /*clip=*/!holding_) : at::Tensor();
-  if (holding_) {
+      weight_gradients ? step.SampleWeightGradients(gradients, limit) : at::Tensor();
+  if (step.skipped()) {
+    if (weight_gradients) result.zero_();
+  } else if (holding_) {
     Hold(step, gradients);
   } else {
     KeepSeenRows(keep_rows ? nullptr : &step);
@@ -166,14 +244,15 @@ at::Tensor Tbe::Finish(internal::Step& step, const at::Tensor& grad_output, bool
   return result;
 }
 
-void Tbe::Hold(const internal::Step& step, const at::Tensor& gradients) {
-  CheckedBatch batch = step.CopyOfBatch();
+void Tbe::Hold(internal::Step& step, const at::Tensor& gradients) {
+  std::optional<CheckedBatch> batch = step.CopyOfBatch();
+  if (!batch) return;
   if (!held_) {
-    held_ = std::make_unique<HeldGradients>(std::move(batch), gradients);
+    held_ = std::make_unique<HeldGradients>(std::move(*batch), gradients);
     return;
   }
-  held_->CheckRoomFor(batch);
-  link_->failure.Guard([&] { held_->Add(batch, gradients); });
+  held_->CheckRoomFor(*batch);
+  link_->failure.Guard([&] { held_->Add(*batch, gradients); });
 }
 
 void Tbe::Update(internal::Step& step, const at::Tensor& gradients) {
@@ -206,8 +285,7 @@ bool Tbe::ApplyGradients(float scale) {
   if (gradients) {
     KeepSeenRows();
     link_->failure.Guard([&] {
-      internal::Step step(*this, *source_, std::move(held_->batch()));
-      Update(step, *gradients);
+      Update(*MakeStep({*this, *source_}, gpu(), std::move(held_->batch())), *gradients);
     });
   }
   held_.reset();
@@ -217,9 +295,10 @@ bool Tbe::ApplyGradients(float scale) {
 at::Tensor Tbe::Lookup(const at::Tensor& indices, const at::Tensor& offsets,
                        const at::Tensor& per_sample_weights, const LookupOptions& options) {
   RECPERF_RANGE("tbe/forward", indices.numel());
-  const auto call = Enter();
-  std::unique_ptr<internal::Step> step = Begin(indices, offsets, per_sample_weights, options);
-  if (!training_ || !at::GradMode::is_enabled()) return step->Lookup();
+  const auto call = EnterToQueue();
+  const bool in_graph = training_ && at::GradMode::is_enabled();
+  auto step = Begin(indices, offsets, per_sample_weights, options, in_graph);
+  if (!in_graph) return step->Lookup();
   const bool learned = per_sample_weights.defined() && per_sample_weights.requires_grad();
   if (learned && source_->Exposed()) step->KeepRows();
   pending_.push_back(c10::make_intrusive<PendingStep>(link_, std::move(step), learned));
@@ -233,15 +312,15 @@ at::Tensor Tbe::Forward(const at::Tensor& indices, const at::Tensor& offsets,
       !per_sample_weights.defined() || !per_sample_weights.requires_grad() || !training_ ||
           !at::GradMode::is_enabled(),
       "TBE: per_sample_weights requires grad, but Forward computes none for it; use Lookup");
-  const auto call = Enter();
-  std::unique_ptr<internal::Step> step = Begin(indices, offsets, per_sample_weights, options);
+  const auto call = EnterToQueue();
+  auto step = Begin(indices, offsets, per_sample_weights, options, training_);
   at::Tensor output = step->Lookup();
   if (training_) step_ = std::move(step);
   return output;
 }
 
 void Tbe::Backward(const at::Tensor& grad_output) {
-  const auto call = Enter();
+  const auto call = EnterToQueue();
   TORCH_CHECK(step_ != nullptr, "TBE: each Backward needs a Forward before it, in training mode");
   Finish(*step_, grad_output, /*weight_gradients=*/false, /*keep_rows=*/false);
   step_.reset();

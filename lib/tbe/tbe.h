@@ -29,7 +29,9 @@ namespace recperf {
 class RowSource;
 
 namespace internal {
+class BadInputs;
 class ForkSafeMutex;
+class GpuContext;
 class HeldGradients;
 class Step;
 struct PendingStep;
@@ -59,8 +61,8 @@ class Tbe {
   int64_t output_width() const { return output_width_; }
 
   // How many updates there have been, earlier checkpoints included. Adam's bias correction and
-  // stochastic rounding depend on it.
-  int64_t steps() const { return steps_; }
+  // stochastic rounding depend on it. It waits for a GPU that may have skipped or replayed one.
+  int64_t steps() const;
   void set_steps(int64_t steps);
   // For the updates from now on. Throws InputError if it is negative.
   void set_learning_rate(float learning_rate);
@@ -69,8 +71,8 @@ class Tbe {
   bool training() const { return training_; }
   void set_training(bool training);
 
-  // How many ids and offsets BoundsCheck::kWarning has corrected.
-  int64_t bad_inputs() const { return bad_inputs_; }
+  // How many ids and offsets BoundsCheck::kWarning or kDeferred has met. It waits for a GPU.
+  int64_t bad_inputs() const;
 
   // Starts to fetch the rows of a coming batch. Only a hint: it never changes a result.
   void Prefetch(const at::Tensor& indices, const at::Tensor& offsets,
@@ -124,7 +126,12 @@ class Tbe {
   // Points to this TBE until it is destroyed, and is null from then on.
   std::shared_ptr<Tbe*> self() const;
   const std::shared_ptr<internal::TbeLink>& link() const { return link_; }
-  // Starts a call that uses rows. Throws after a failure, and in a child that cannot use them.
+  // Null on the CPU.
+  internal::GpuContext* gpu() const { return gpu_.get(); }
+  // Starts a call that only queues work on rows. Throws after a failure, and in a child that cannot
+  // use them.
+  [[nodiscard]] std::unique_lock<internal::ForkSafeMutex> EnterToQueue() const;
+  // The same for a call that waits for them, and so cannot go into a CUDA graph.
   [[nodiscard]] std::unique_lock<internal::ForkSafeMutex> Enter() const;
   // The same for a call that changes them. Throws InputError if they are read-only.
   [[nodiscard]] std::unique_lock<internal::ForkSafeMutex> EnterToChange() const;
@@ -137,14 +144,19 @@ class Tbe {
  private:
   friend struct internal::PendingStep;
 
+  // Whether the host need never see the batch of these ids.
+  bool StaysOnGpu(const at::Tensor& indices) const;
+  void ReportBadInputs();
   std::unique_ptr<internal::Step> Begin(const at::Tensor& indices, const at::Tensor& offsets,
                                         const at::Tensor& per_sample_weights,
-                                        const LookupOptions& options);
+                                        const LookupOptions& options, bool will_update);
+  // Lets go of the rows that no backward pass can ask for any more.
+  void DropSteps();
   // Returns the gradient of the per-sample weights, if it is wanted. With `keep_rows`, the step can
   // give that again after the update.
   at::Tensor Finish(internal::Step& step, const at::Tensor& grad_output, bool weight_gradients,
                     bool keep_rows);
-  void Hold(const internal::Step& step, const at::Tensor& gradients);
+  void Hold(internal::Step& step, const at::Tensor& gradients);
   // One step of the optimizer, and of the rows' ages.
   void Update(internal::Step& step, const at::Tensor& gradients);
 
@@ -155,12 +167,13 @@ class Tbe {
   const c10::Device device_;
   const int64_t output_width_;
   int64_t steps_ = 0;
-  int64_t bad_inputs_ = 0;
+  std::unique_ptr<internal::BadInputs> bad_inputs_;
   bool training_ = true;
   bool holding_ = false;
   std::unique_ptr<internal::HeldGradients> held_;
   std::unique_ptr<internal::TableAges> ages_;
   const std::shared_ptr<internal::TbeLink> link_;
+  std::unique_ptr<internal::GpuContext> gpu_;
   std::unique_ptr<RowSource> source_;
   // After source_, which their leases need.
   std::unique_ptr<internal::Step> step_;

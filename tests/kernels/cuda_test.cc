@@ -1,4 +1,5 @@
-// The CUDA kernels' source, run on the host. They must give the same bytes as the CPU kernels.
+// The CUDA kernels and their launch code, run on the host. They must give the same bytes as the CPU
+// kernels.
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>
@@ -10,8 +11,10 @@
 
 #include "kernels/cpu/copy.h"
 #include "kernels/cpu/sum.h"
+#include "kernels/cuda/copy.h"
+#include "kernels/cuda/sum.h"
 #include "tests/kernels/copy_cases.h"
-#include "tests/kernels/cuda_on_host.h"
+#include "tests/kernels/fake_gpus.h"
 #include "tests/kernels/sum_cases.h"
 
 namespace recperf::test {
@@ -30,15 +33,28 @@ std::span<const cuda::TiledCopy> CopiesOf(const cuda::TiledCopies& tiled) {
           static_cast<size_t>(tiled.num_copies)};
 }
 
-class CudaKernels : public testing::TestWithParam<Order> {
+const cuda::Shape& ShapeOf(const cuda::TiledCopies& tiled, const cuda::TiledCopy& copy) {
+  return *reinterpret_cast<const cuda::Shape*>(tiled.table.data() - copy.size);
+}
+
+class CudaKernels : public testing::Test {
  protected:
-  void ExpectCopies(CopyBatch& batch) {
+  CudaKernels() { fake::settings.host_is_reachable = true; }
+
+  void Launch(const std::function<void()>& launch) {
+    for (const fake::Call& call : fake::CallsOf(launch)) {
+      if (call.kind == fake::Call::kLaunch) forms_.insert(call.parameter_bytes);
+    }
+    cuda::SynchronizeDevice();
+  }
+
+  cuda::TiledCopies ExpectCopies(CopyBatch& batch, bool between_gpus = false) {
     cpu::Copy(batch.planner().list(), cpu::StoreMode::kCached, 0, batch.planner().bytes());
-    ASSERT_TRUE(batch.Arrived());
-    const cuda::TiledCopies tiled = cuda::TileCopies(batch.planner().list());
-    forms_.insert(CopyOnHost(tiled, TableOf(tiled.table), GetParam()));
-    ASSERT_TRUE(batch.Arrived());
-    for (const cuda::TiledCopy& copy : CopiesOf(tiled)) units_.insert(copy.unit_bytes);
+    EXPECT_TRUE(batch.Arrived());
+    cuda::TiledCopies tiled = cuda::TileCopies(batch.planner().list(), between_gpus);
+    Launch([&] { cuda::Copy(tiled, TableOf(tiled.table), nullptr); });
+    EXPECT_TRUE(batch.Arrived());
+    return tiled;
   }
 
   void ExpectSums(SumCase sum) {
@@ -46,33 +62,54 @@ class CudaKernels : public testing::TestWithParam<Order> {
     cpu::Sum(args, 0, sum.size());
     ASSERT_TRUE(sum.Arrived());
     const cuda::Table table = TableOf(std::as_bytes(std::span(args.inputs, args.num_inputs)));
-    forms_.insert(SumOnHost(args, sum.size(), table, GetParam()));
+    Launch([&] { cuda::Sum(args, sum.size(), table, nullptr); });
     ASSERT_TRUE(sum.Arrived());
   }
 
   Random random_{2};  // NOLINT(bugprone-random-generator-seed): repeatable
-  std::set<int64_t> forms_;
-  std::set<int64_t> units_;
+  std::set<size_t> forms_;
 };
 
-TEST_P(CudaKernels, CopiesRandomBatchesWithEveryWidthOfLoad) {
+TEST_F(CudaKernels, CopiesRandomBatchesWithEveryWidthOfLoad) {
+  std::set<int> units;
   for (int round = 0; round < 200 && !HasFailure(); ++round) {
     CopyBatch batch(random_, Draw(random_, 0, 6));
-    ExpectCopies(batch);
+    const cuda::TiledCopies tiled = ExpectCopies(batch);
+    for (const cuda::TiledCopy& copy : CopiesOf(tiled)) {
+      if (copy.size < 0) units.insert(ShapeOf(tiled, copy).unit_bytes);
+    }
   }
-  EXPECT_EQ(units_, (std::set<int64_t>{1, 2, 4, 8, 16}));
+  EXPECT_EQ(units, (std::set{1, 2, 4, 8, 16}));
 }
 
-TEST_P(CudaKernels, CopiesWithEveryFormOfTable) {
-  for (const int64_t count : {1, 28, 29, 444, 445}) {
+TEST_F(CudaKernels, CopiesWithEveryFormOfTable) {
+  for (const int64_t count : {1, 100, 256, 500, 700}) {
     CopyBatch batch;
-    for (int64_t i = 0; i < count; ++i) batch.Add({{3, 1 + i % 7}, {9 + i, 1}, {8, 1}, 4});
+    for (int64_t i = 0; i < count; ++i) batch.Add({{1 + i % 7}, {1}, {1}, 4});
     ExpectCopies(batch);
   }
-  EXPECT_EQ(forms_.size(), 3);
+  EXPECT_EQ(forms_.size(), 5);
 }
 
-TEST_P(CudaKernels, CopiesRunsAroundTileEdgesAtEveryAlignment) {
+TEST_F(CudaKernels, FindsTilesAmongVeryUnevenCopies) {
+  CopyBatch batch;
+  for (int64_t i = 0; i < 90; ++i) batch.Add({{i % 40 == 7 ? 70'000 : 3}, {1}, {1}, 4});
+  ExpectCopies(batch);
+}
+
+TEST_F(CudaKernels, TransposesAroundTileEdges) {
+  for (const int64_t element : {1, 2, 4, 8, 16}) {
+    for (const auto& [rows, columns] : {std::pair{8, 8}, {31, 33}, {32, 32}, {65, 17}}) {
+      CopyBatch batch;
+      const int64_t plane = int64_t{rows} * columns;
+      batch.Add({{2, columns, rows}, {plane, 1, columns}, {plane, rows, 1}, element});
+      const cuda::TiledCopies tiled = ExpectCopies(batch);
+      EXPECT_TRUE(ShapeOf(tiled, CopiesOf(tiled)[0]).transpose);
+    }
+  }
+}
+
+TEST_F(CudaKernels, CopiesRunsAroundTileEdgesAtEveryAlignment) {
   for (const int64_t bytes : {1, 255, 256, 257, 4095, 4096, 4097, 32769}) {
     CopyBatch batch;
     for (int64_t shift = 0; shift < 16; ++shift) {
@@ -83,19 +120,29 @@ TEST_P(CudaKernels, CopiesRunsAroundTileEdgesAtEveryAlignment) {
   }
 }
 
-TEST_P(CudaKernels, LeavesLargeContiguousCopiesToTheEngine) {
+TEST_F(CudaKernels, LeavesToTheEngineOnlyLargeContiguousCopiesBetweenGpus) {
   CopyBatch batch;
   batch.Add({{5}, {2}, {1}, 4});
   batch.Add({{cuda::kEngineBytes / 16}, {1}, {1}, 16});
   batch.Add({{9}, {1}, {3}, 2});
-  const cuda::TiledCopies tiled = cuda::TileCopies(batch.planner().list());
+  const cuda::TiledCopies tiled = ExpectCopies(batch, /*between_gpus=*/true);
   EXPECT_EQ(tiled.for_engine.size(), 1);
-  EXPECT_EQ(tiled.num_tiles, 2);
-  ExpectCopies(batch);
+  EXPECT_EQ(tiled.index.num_tiles, 2);
+  EXPECT_TRUE(cuda::TileCopies(batch.planner().list(), /*between_gpus=*/false).for_engine.empty());
 }
 
-// Only the last block runs, so only a few pages of the destination ever exist.
-TEST_P(CudaKernels, IndexesPast32Bits) {
+TEST_F(CudaKernels, WritesTablesOfAnyLength) {
+  for (const size_t words : {1, 128, 129, 4096, 4097, 9000}) {
+    std::vector<uint32_t> table(words);
+    std::iota(table.begin(), table.end(), 1);
+    std::vector<uint32_t> written(words);
+    Launch([&] { cuda::Write(written.data(), std::as_bytes(std::span(table)), nullptr); });
+    EXPECT_EQ(written, table);
+  }
+}
+
+// Only the last blocks run, so only a few pages of the destination ever exist.
+TEST_F(CudaKernels, IndexesPast32Bits) {
   constexpr int64_t kWidth = 251;
   constexpr int64_t kRows = (int64_t{1} << 32) / kWidth + 100;
   constexpr int64_t kBytes = kRows * kWidth;
@@ -106,16 +153,17 @@ TEST_P(CudaKernels, IndexesPast32Bits) {
   ASSERT_NE(dst, MAP_FAILED);
   CopyPlanner planner;
   planner.Add({row.data(), dst, Sizes{kRows, kWidth}, Sizes{0, 1}, Sizes{kWidth, 1}, 1});
-  const cuda::TiledCopies tiled = cuda::TileCopies(planner.list());
-  CopyOnHost(tiled, TableOf(tiled.table), GetParam(), tiled.num_blocks() - 1);
-  const int64_t first = (tiled.num_blocks() - 1) * cuda::kWarpsPerBlock * cuda::kTileUnits;
-  EXPECT_GT(first, UINT32_MAX);
-  for (int64_t i = first; i < kBytes; ++i) ASSERT_EQ(dst[i], row[i % kWidth]) << i;
-  EXPECT_EQ(dst[first - 1] | dst[kBytes], 0);
+  const cuda::TiledCopies tiled = cuda::TileCopies(planner.list(), /*between_gpus=*/false);
+  fake::settings.last_blocks = 2;
+  Launch([&] { cuda::Copy(tiled, TableOf(tiled.table), nullptr); });
+  fake::settings.last_blocks = ~0U;
+  static_assert(kBytes - 1024 > UINT32_MAX);
+  for (int64_t i = kBytes - 1024; i < kBytes; ++i) ASSERT_EQ(dst[i], row[i % kWidth]) << i;
+  EXPECT_EQ(dst[kBytes - 4096] | dst[kBytes], 0);
   munmap(dst, kBytes + 1);
 }
 
-TEST_P(CudaKernels, SumsEveryTypeAlignedOrNot) {
+TEST_F(CudaKernels, SumsEveryTypeAlignedOrNot) {
   for (const SumType type : kSumTypes) {
     for (const int64_t inputs : {1, 2, 9}) {
       for (const int64_t size : {1, 15, 16, 257, 4096, 4111}) {
@@ -125,29 +173,36 @@ TEST_P(CudaKernels, SumsEveryTypeAlignedOrNot) {
   }
 }
 
-TEST_P(CudaKernels, SumsWithEveryFormOfTable) {
-  for (const int64_t inputs : {256, 257, 4000, 4001}) {
+TEST_F(CudaKernels, SumsWithEveryFormOfTable) {
+  for (const int64_t inputs : {64, 65, 500, 501, 1024, 1025, 2048, 2049}) {
     ExpectSums({random_, SumType::kFloat, inputs, 21});
   }
-  EXPECT_EQ(forms_.size(), 3);
+  EXPECT_EQ(forms_.size(), 5);
 }
 
-TEST_P(CudaKernels, AddsSpecialValuesToEvery16BitFloat) {
+TEST_F(CudaKernels, AddsSpecialValuesToEvery16BitFloat) {
   for (const SumType type : {SumType::kHalf, SumType::kBfloat16}) {
     for (const uint16_t addend : SpecialBits(type)) ExpectSums({type, addend});
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(BothOrders, CudaKernels,
-                         testing::Values(Order::kForward, Order::kBackward));
+TEST(Divisor, AgreesWithDivision) {
+  Random random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
+  for (int round = 0; round < 20'000; ++round) {
+    const int64_t divisor = Draw(random, 1, int64_t{1} << Draw(random, 0, 30));
+    const int64_t multiple = Draw(random, 1, INT32_MAX / divisor) * divisor;
+    for (const int64_t n : {int64_t{0}, multiple - 1, multiple, int64_t{INT32_MAX}})
+      ASSERT_EQ(cuda::Divisor(divisor).Divide(n), n / divisor) << n << " / " << divisor;
+  }
+}
 
 TEST(TileCopies, KeepsWideLoadsBetweenARaggedHeadAndTail) {
   CopyBatch batch;
   batch.Add({{10001}, {1}, {1}, 1, 3, 3});
-  const cuda::TiledCopies tiled = cuda::TileCopies(batch.planner().list());
+  const cuda::TiledCopies tiled = cuda::TileCopies(batch.planner().list(), /*between_gpus=*/false);
   ASSERT_EQ(tiled.num_copies, 3);
-  EXPECT_EQ(CopiesOf(tiled)[1].unit_bytes, 16);
-  EXPECT_EQ(CopiesOf(tiled)[1].units, (10001 - 13) / 16);
+  EXPECT_EQ(CopiesOf(tiled)[0].size, 13);
+  EXPECT_EQ(CopiesOf(tiled)[1].size, (10001 - 13) / 16 * 16);
 }
 
 }  // namespace

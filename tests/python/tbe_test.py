@@ -107,6 +107,17 @@ def test_a_dense_table_is_no_copy():
     assert tbe.bad_inputs() == 10
 
 
+def test_a_deferred_check_skips_the_update_and_a_later_call_raises(make_tbe):
+    tbe = make_tbe(bounds_check="deferred")
+    output = tbe.forward(torch.full([10], 99), OFFSETS)
+    tbe.backward(torch.ones_like(output))
+    assert (tbe.steps(), tbe.bad_inputs()) == (0, 10)
+    with pytest.raises(IndexError, match=r"earlier batch.*id 99"):
+        tbe.forward(torch.full([10], 1), OFFSETS)
+    tbe.backward(torch.ones_like(tbe.forward(torch.full([10], 1), OFFSETS)))
+    assert tbe.steps() == 1
+
+
 def test_lookup_by_name_keeps_its_tbe_alive(make_tbe):
     by_name = classes.KeyedTbe(make_tbe(optimizer="sgd", learning_rate=1), ["user", "item"])
     assert (by_name.keys(), by_name.length_per_key()) == (["user", "item"], [4, 8])

@@ -22,6 +22,8 @@ def _archive_impl(ctx):
         ("compat", _only(ctx.attr._compat, ".a"), ""),
     ]
     entries += [("file", t.files.to_list()[0], path) for t, path in ctx.attr.files.items()]
+    for script in ctx.files.python:
+        entries.append(("file", script, "libexec/python/" + script.path.removeprefix(ctx.label.workspace_root + "/")))
     for program in ctx.attr.programs:
         entries.append(("program", program.files_to_run.executable, program.label.name))
     for test in ctx.attr.gpu_tests:
@@ -66,6 +68,7 @@ recperf_archive = rule(
         "header_libraries": attr.label_list(doc = "With headers that `library` does not use."),
         "library": attr.label(aspects = [_headers]),
         "programs": attr.label_list(doc = "Each gets a launcher, bin/recperf-NAME."),
+        "python": attr.label_list(allow_files = [".py"], doc = "They keep their paths, below libexec/python."),
         "_compat": attr.label(default = ":cxx_compat"),
         "_pack": attr.label(
             default = ":pack.sh",

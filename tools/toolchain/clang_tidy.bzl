@@ -38,7 +38,8 @@ def _clang_tidy_impl(target, ctx):
     if ctx.rule.kind == "precompiled_header":
         return _precompile(ctx)
     files = getattr(ctx.rule.files, "srcs", [])
-    sources = [f for f in files if f.is_source and f.extension in ("cc", "cu")]
+    sources = [f for f in files if f.is_source and f.extension == "cc"]
+    sources += [f for f in getattr(ctx.rule.files, "textual_hdrs", []) if f.extension == "cu"]
     if not sources:
         return []
     owners = [target] + getattr(ctx.rule.attr, "deps", [])

@@ -10,6 +10,8 @@
 #include <__clang_cuda_builtin_vars.h>
 #include <cuda_runtime_api.h>
 
+#include <cmath>
+
 // The host versions of these types need no device library.
 #undef __CUDACC__
 #pragma clang force_cuda_host_device begin
@@ -18,11 +20,37 @@
 #pragma clang force_cuda_host_device end
 #define __CUDACC__
 
-extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, void* stream);
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               Arguments&&... arguments) {
+  return cudaSuccess;
+}
 
 __device__ float fmaf(float a, float b, float c);
-__device__ float __shfl_xor_sync(unsigned lanes, float value, int mask);
+__device__ float __uint_as_float(unsigned bits);
+__device__ int __clz(int bits);
+__device__ int __popc(unsigned bits);
+__device__ int __any_sync(unsigned lanes, int predicate);
+__device__ unsigned __ballot_sync(unsigned lanes, int predicate);
+__device__ int __syncthreads_or(int predicate);
 __device__ void __syncwarp();
+__device__ void __threadfence_system();
+template <class T>
+__device__ T __ldg(const T* address);
+template <class T>
+__device__ T __ldca(const T* address);
+template <class T>
+__device__ void __stwb(T* address, T value);
+template <class T>
+__device__ T __shfl_sync(unsigned lanes, T value, int lane, int width = 32);
+template <class T>
+__device__ T __shfl_up_sync(unsigned lanes, T value, int distance);
+template <class T>
+__device__ T __shfl_xor_sync(unsigned lanes, T value, int mask);
+template <class T>
+__device__ T atomicAdd(T* address, T value);
+template <class T>
+__device__ T atomicOr(T* address, T value);
 
 // CUB needs far more of the device library than this.
 namespace cub::DeviceRadixSort {

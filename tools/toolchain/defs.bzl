@@ -1,6 +1,6 @@
 """The C++ and CUDA rules of this workspace. Pass `torch = True` for code that includes ATen."""
 
-load("@recperf_env//:env.bzl", "PREFIX", "STAMP")
+load("@recperf_env//:env.bzl", "GPUS", "PREFIX", "PREFIX_STAMP")
 load("//include:defs.bzl", "is_public")
 
 COPTS = [
@@ -21,6 +21,9 @@ TORCH_COPTS = ["-fopenmp"] + PIC_COPTS
 # Unoptimised, and with GoogleTest precompiled too, a test compiles several times as fast.
 TEST_COPTS = ["-O0"]
 TORCH_TEST_COPTS = TORCH_COPTS + TEST_COPTS
+
+# For .cu files that tests give to the host compiler. They read bytes through whichever type is widest.
+ON_HOST_COPTS = ["-O1", "-fno-strict-aliasing"]
 
 def _with_defaults(torch = False, copts = [], deps = [], **kwargs):
     here = native.package_relative_label(":all")
@@ -93,43 +96,66 @@ def recperf_gpu_test(name, **kwargs):
         **kwargs
     )
 
+# bench/cuda/Makefile has the same options.
 _NVCC = " ".join([
     PREFIX + "/bin/nvcc -ccbin " + PREFIX + "/bin/x86_64-conda-linux-gnu-g++",
-    "-std=c++20 -O2 -DNDEBUG -DRECPERF_ENV=" + STAMP,
-    "-gencode arch=compute_80,code=sm_80 -gencode 'arch=compute_90,code=[sm_90,compute_90]'",
+    "-std=c++20 -O2 -DNDEBUG -DRECPERF_ENV=" + PREFIX_STAMP,
+    # Results must not depend on where the compiler chooses to fuse.
+    "-fmad=false",
     "-Werror all-warnings -Xptxas -warn-spills -Xcompiler -fPIC,-Wall,-Wextra,-Werror",
-])
+    "-Xfatbin -compress-all -gencode arch=compute_90,code=compute_90",
+] + ["-gencode arch=compute_%s,code=sm_%s" % (gpu, gpu) for gpu in GPUS])
 
-def _cuda_object_impl(ctx):
-    source = ctx.files.srcs[0]
-    output = ctx.actions.declare_file(ctx.label.name + ".pic.o")
-    headers = [dep[CcInfo].compilation_context.headers for dep in ctx.attr.deps]
-    ctx.actions.run_shell(
-        command = "%s -I. -I./%s -c %s -o %s" %
-                  (_NVCC, ctx.label.workspace_root, source.path, output.path),
-        inputs = depset([source], transitive = headers),
-        outputs = [output],
-        mnemonic = "CudaCompile",
-        progress_message = "Compiling %s with nvcc" % source.short_path,
-        use_default_shell_env = True,
-    )
-    return [DefaultInfo(files = depset([output]))]
+def _cuda_objects_impl(ctx):
+    headers = [f for f in ctx.attr.headers[CcInfo].compilation_context.headers.to_list() if f.is_source]
+    nvcc = _NVCC.replace(" -Xptxas -warn-spills", "") if ctx.attr.may_spill else _NVCC
+    outputs = []
+    for source in ctx.files.sources:
+        output = ctx.actions.declare_file(source.basename + ".pic.o")
+        ctx.actions.run_shell(
+            command = "%s -I. -I./%s -c %s -o %s" %
+                      (nvcc, ctx.label.workspace_root, source.path, output.path),
+            inputs = [source] + [f for f in headers if f.extension != "cu"],
+            outputs = [output],
+            mnemonic = "CudaCompile",
+            progress_message = "Compiling %s with nvcc" % source.short_path,
+            use_default_shell_env = True,
+        )
+        outputs.append(output)
+    return [DefaultInfo(files = depset(outputs))]
 
-_cuda_object = rule(
-    implementation = _cuda_object_impl,
+_cuda_objects = rule(
+    implementation = _cuda_objects_impl,
     attrs = {
-        "deps": attr.label_list(providers = [CcInfo]),
-        "srcs": attr.label_list(allow_files = [".cu"]),
+        "headers": attr.label(providers = [CcInfo]),
+        "may_spill": attr.bool(),
+        "sources": attr.label_list(allow_files = [".cu"]),
     },
 )
 
-def recperf_cuda_library(name, src, hdrs, deps = [], **kwargs):
-    """Compiles one .cu file with nvcc. Keep ATen out of it: that costs 16 s more."""
-    native.cc_library(name = name + "_headers", hdrs = hdrs, deps = deps)
-    _cuda_object(name = name + "_object", srcs = [src], deps = [name + "_headers"])
+# No option of a build reaches nvcc, so the sanitizers' builds can share its slow work.
+_built_once = rule(
+    implementation = lambda ctx: [DefaultInfo(files = depset(ctx.files.target))],
+    attrs = {"target": attr.label(cfg = "exec")},
+)
+
+def recperf_cuda_library(name, srcs, hdrs, deps = [], may_spill = False, **kwargs):
+    """Compiles .cu files with nvcc. Keep ATen out of them: that costs 16 s more for each.
+
+    Args:
+      name: NAME_source lets a host compiler include the files, and NAME_objects is nvcc's output.
+      srcs: the .cu files.
+      hdrs: as in cc_library.
+      deps: as in cc_library.
+      may_spill: without it, a kernel that spills registers on any GPU is an error.
+      **kwargs: as in cc_library.
+    """
+    native.cc_library(name = name + "_source", hdrs = hdrs, textual_hdrs = srcs, deps = deps)
+    _cuda_objects(name = name + "_nvcc", sources = srcs, headers = name + "_source", may_spill = may_spill, tags = ["manual"])
+    _built_once(name = name + "_objects", target = name + "_nvcc")
     native.cc_library(
         name = name,
-        srcs = [name + "_object"],
+        srcs = [name + "_objects"],
         hdrs = hdrs,
         deps = deps + [Label("@recperf_env//:cudart")],
         linkstatic = True,

@@ -37,15 +37,19 @@ def _recperf_env_impl(ctx):
     version = ctx.path(torch + "/include/torch/csrc/api/include/torch/version.h")
     moved_version = ctx.path(torch + "/include/torch/headeronly/version.h")
     versions = [ctx.read(f, watch = "yes") for f in [version, moved_version] if f.exists]
-    stamp = "%x" % (hash(" ".join(packages + versions)) & 0xffffffff)
+    stamp = lambda parts: "%x" % (hash(" ".join(parts)) & 0xffffffff)
+
+    known = ctx.execute([prefix + "/bin/nvcc", "--list-gpu-code"]).stdout.splitlines()
 
     gcc = ctx.path(prefix + "/lib/gcc/x86_64-conda-linux-gnu").readdir()[0]
     values = {
         "GCC_DIR": str(gcc),
+        "GPUS": ["80", "90"] + [gpu for gpu in ["100", "120"] if "sm_" + gpu in known],
         "HAS_TORCH_CUDA": ctx.path(torch + "/lib/libtorch_cuda.so").exists,
         "OPENMP": _openmp_runtime(ctx, torch),
         "PREFIX": prefix,
-        "STAMP": stamp,
+        "PREFIX_STAMP": stamp(packages),
+        "STAMP": stamp(packages + versions),
         "TORCH": torch,
     }
     ctx.file("env.bzl", "".join(["%s = %r\n" % item for item in values.items()]))

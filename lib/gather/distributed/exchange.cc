@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <map>
 #include <numeric>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
@@ -15,7 +16,8 @@
 namespace recperf::internal {
 namespace {
 
-// From this size on the root confirms that it has room, which costs one more round of headers.
+// From this size on the root confirms that it has room, which costs one more round of headers. On a
+// GPU it always does, since training fills those to the brim.
 constexpr int64_t kConfirmedBytes = 64 << 20;
 
 bool Takes(const c10d::ProcessGroup& group, at::DeviceType type) {
@@ -72,17 +74,33 @@ void AllToAll(Group& group, at::Tensor output, at::Tensor input, std::vector<int
   work->wait();
 }
 
-// Returns all processes' headers, or throws what they all throw. An all-to-all takes one step,
-// where Gloo's all-gather takes one for each process.
-std::vector<Header> Agree(c10d::ProcessGroup& group, const Header& mine) {
-  RECPERF_RANGE("gather/distributed/agree");
+// Where the headers are sent from, and arrive. A process that fails to get these cannot tell the
+// others, so a GPU's are kept for later calls, and are got before a message takes the last memory.
+std::pair<at::Tensor, at::Tensor> HeaderBuffers(const c10d::ProcessGroup& group) {
   const int64_t bytes = group.getSize() * static_cast<int64_t>(sizeof(Header));
   const at::Device device = DefaultDevice(group);
-  const at::Tensor sent = EmptyOutput({bytes}, at::kByte, at::kCPU);
-  std::uninitialized_fill_n(static_cast<Header*>(sent.mutable_data_ptr()), group.getSize(), mine);
-  at::Tensor received = EmptyOutput({bytes}, at::kByte, device);
-  AllToAll(group, received, sent.to(device), {}, {});
-  received = received.cpu();
+  const auto buffer = [&] { return EmptyOutput({bytes}, at::kByte, device); };
+  if (device.is_cpu()) return {buffer(), buffer()};
+  thread_local std::map<std::pair<c10::DeviceIndex, int64_t>, std::pair<at::Tensor, at::Tensor>>
+      kept;
+  auto& buffers = kept[{device.index(), bytes}];
+  const c10::InferenceMode usable_in_any_mode(false);
+  if (!buffers.first.defined()) buffers = {buffer(), buffer()};
+  return buffers;
+}
+
+// Returns all processes' headers, or throws what they all throw. An all-to-all takes one step,
+// where Gloo's all-gather takes one for each process.
+std::vector<Header> Agree(c10d::ProcessGroup& group, const Header& mine,
+                          const std::pair<at::Tensor, at::Tensor>& buffers) {
+  RECPERF_RANGE("gather/distributed/agree");
+  const auto& [sent, arrived] = buffers;
+  const at::Tensor on_host = sent.is_cpu() ? sent : EmptyOutput(sent.sizes(), at::kByte, at::kCPU);
+  std::uninitialized_fill_n(static_cast<Header*>(on_host.mutable_data_ptr()), group.getSize(),
+                            mine);
+  if (!sent.is_cpu()) sent.copy_(on_host);
+  AllToAll(group, arrived, sent, {}, {});
+  const at::Tensor received = arrived.cpu();
   const auto* first = static_cast<const Header*>(received.const_data_ptr());
   std::vector<Header> headers(first, first + group.getSize());
   const std::string objection = Objection(headers);
@@ -119,6 +137,7 @@ Delivery Exchange(c10d::ProcessGroup& group, const GatherRoot& to, const Call& c
   Delivery delivery;
   Offer offer;
   Header mine;
+  const auto buffers = HeaderBuffers(group);
   Attempt(mine, [&] {
     RECPERF_RANGE("gather/distributed/pack");
     TORCH_CHECK(to.root >= 0 && to.root < size, "the root is ", to.root,
@@ -134,7 +153,7 @@ Delivery Exchange(c10d::ProcessGroup& group, const GatherRoot& to, const Call& c
     mine.dtype = static_cast<int64_t>(offer.dtype);
     if (!offer.shape.empty()) mine.tensors.Set(c10::str(offer.dtype, " ", offer.shape));
   });
-  const std::vector<Header> headers = Agree(group, mine);
+  const std::vector<Header> headers = Agree(group, mine, buffers);
 
   const auto holder = std::ranges::find_if(headers, &Header::message_bytes);
   TORCH_CHECK(holder != headers.end() || !call.needs_tensor, call.op, ": no process has a tensor");
@@ -147,11 +166,11 @@ Delivery Exchange(c10d::ProcessGroup& group, const GatherRoot& to, const Call& c
   const int64_t total = std::reduce(arriving.begin(), arriving.end());
   at::Tensor received;
   const auto allocate = [&] { received = NewBuffer(is_root ? total : 0, device); };
-  if (total < kConfirmedBytes) {
+  if (device.is_cpu() && total < kConfirmedBytes) {
     allocate();
   } else {
     Attempt(mine, allocate);
-    Agree(group, mine);
+    Agree(group, mine, buffers);
   }
 
   if (total > 0) {

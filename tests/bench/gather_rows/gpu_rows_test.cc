@@ -36,6 +36,21 @@ TEST(GpuRows, KeepLaunchTimeApartOnOneGpu) {
   EXPECT_THAT(Measured({1}, 1, /*hold=*/false)->Info().ours, HasSubstr("launch time included"));
 }
 
+TEST(GpuRows, TryForeachCopyAndAGraphByBothClocks) {
+  const auto row = AllToOneRow({.shapes = ParseShapes("3*4x6", ""), .sources = {1}, .target = 1});
+  row->Check();
+  for (const Side side : {Side::kOurs, Side::kBaseline}) {
+    row->Prepare(side, 1);
+    row->Time(side, 1);
+  }
+  EXPECT_THAT(row->Info().baseline, HasSubstr("the fastest of 3 ways"));
+  const Counters counters = row->Report();
+  for (const std::string way : {"foreach_copy", "graph"}) {
+    EXPECT_GT(counters.at("speedup_over_" + way), 0);
+    EXPECT_LE(counters.at("wall_speedup"), counters.at("wall_speedup_over_" + way));
+  }
+}
+
 TEST(GpuRows, CountHostWorkInATransferWithTheHost) {
   for (const auto& row : {Measured({kHost}, 0), Measured({0}, kHost)}) {
     EXPECT_THAT(row->Info().ours, HasSubstr("launch time included"));

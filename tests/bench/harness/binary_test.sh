@@ -39,7 +39,12 @@ expect 130 'are in .*/whole.partial.json' "${interrupted[@]}" --benchmark_out=wh
 expect 130 'are in .*/whole.partial-2.json' "${interrupted[@]}" --benchmark_out=whole.json
 [[ $(<"$TEST_TMPDIR/whole.json") == "$whole" ]] || fail "an interrupted run replaced a whole file"
 expect 0 '^PASS: 2 unchanged' tools/compare --counters-only whole.json whole.json
-for file in first.json whole.partial.json; do
+# So does a crash, and a run that ends well leaves no partial file.
+expect 99 clashing env CRASH=1 "$odd" --iters=2 '--benchmark_filter=fine|clashing|killed' --benchmark_out=crash.json
+rm "$TEST_TMPDIR"/crash.json.*.partial
+expect 0 clashing "$odd" --iters=2 '--benchmark_filter=fine|clashing' --benchmark_out=whole.json
+[[ ! -e $TEST_TMPDIR/whole.partial-3.json ]] || fail "a whole run left a partial file"
+for file in first.json whole.partial.json crash.json; do
   expect 3 '^NOT COMPARABLE: 2 unchanged' tools/compare --counters-only whole.json "$file"
 done
 rm "$TEST_TMPDIR"/whole.partial*.json

@@ -28,7 +28,7 @@ using testing::HasSubstr;
 // Its sides cost 1, 3 and 0.5 units, on a machine whose speed the test sets.
 struct MadeUpRow : Row {
   RowInfo Info() const override {
-    return {.baseline = "b", .ceiling = "c", .block = block, .defaults = "d"};
+    return {.baseline = "b", .ceiling = "c", .block = block, .defaults = "d", .samples = samples};
   }
   std::optional<double> TimeDefaults(int64_t iterations) override {
     if (!defaults_cost) return std::nullopt;
@@ -42,6 +42,7 @@ struct MadeUpRow : Row {
            (side == Side::kOurs ? std::exchange(stall, 0) : 0);
   }
   int64_t block = 0;
+  int64_t samples = 0;
   double unit = 1e-6;
   double stall = 0;
   std::optional<double> defaults_cost;
@@ -61,6 +62,15 @@ TEST(Pairing, RatiosSurviveDriftAndAStall) {
   for (int round = 0; round < 9; ++round, row.unit *= 1.3) RunRound(pairing);
   EXPECT_NEAR(*pairing.Ratio(Side::kBaseline), 3, 1e-9);
   EXPECT_NEAR(*pairing.Ratio(Side::kCeiling), 0.5, 1e-9);
+}
+
+TEST(Pairing, DearSamplesMakeShortSlices) {
+  MadeUpRow row;
+  row.samples = 200;
+  EXPECT_EQ(CalibrateSlice(row, Side::kOurs), 10);
+  row.unit = 3e-4;
+  EXPECT_EQ(CalibrateSlice(row, Side::kOurs), 3);
+  EXPECT_EQ(CalibrateSlice(row, Side::kBaseline), 1);
 }
 
 TEST(Pairing, BackgroundWorkCountsInFull) {

@@ -38,6 +38,8 @@ class OddRows : public Family {
     rows.push_back({"odd/fine/row", [] { return MakeRow({}, NoSide(), NoSide()); }});
     rows.push_back({"odd/clashing/counters", [] { return std::make_unique<ClashingCounters>(); }});
     if (std::getenv("INTERRUPT") != nullptr) rows.push_back({"odd/interrupted/row", PressCtrlC});
+    if (std::getenv("CRASH") != nullptr)
+      rows.push_back({"odd/killed/row", []() -> std::unique_ptr<Row> { std::_Exit(99); }});
   }
 };
 

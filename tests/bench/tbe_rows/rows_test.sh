@@ -22,6 +22,7 @@ for path in cache_hit host_tier_hit ssd_read first_touch dirty_eviction flush ch
   has full.json "ssd_tbe/path/$path/store:rocksdb/scale:0.004/" "ssd_tbe/path/$path/store:direct/"
 done
 has full.json tbe/lookup/by_dtype/dtype:bfloat16 tbe/train/by_optimizer/optimizer:adam \
+  tbe/lookup/large_batch/ tbe/train/unpooled/scale tbe/train/unpooled/optimizer:adam \
   step/cold/store:direct/offload:off step/steady/store:rocksdb offload:off/optimizer:adam \
   'by_cache/.*/share:0.2' 'by_depth/.*/depth:4' 'by_dim/.*/dim:16' 'by_skew/.*/zipf:1.3' \
   '"memory_bytes_per_row"' '"step_p99_seconds"' '"peak_memory_bytes"' '"stage_wait_for_rows_seconds"' \

@@ -1,16 +1,16 @@
 // The model of fake_gpus.h as libtorch's CUDA backend: devices, streams, events, allocators and the
-// few ATen ops that the library and its benchmark rows ask of a GPU.
+// ATen ops that move memory. All other ops compute on the host, and so wait for the stream.
 
 #include <ATen/ATen.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/NativeFunctions.h>
+#include <ATen/native/CPUFallback.h>
 #include <torch/library.h>
 #include <torch/version.h>
 
-#include <chrono>
 #include <memory>
 
-#include "tests/lib/gather/fake_gpus.h"
+#include "tests/kernels/fake_gpus.h"
 
 namespace recperf::test::fake {
 namespace {
@@ -26,16 +26,11 @@ Queue& QueueOf(const Stream& stream) {
   return Queues()[stream.id()];
 }
 
-void Wait(Queue& waiting, Queue& other, int64_t position) {
-  waiting.Push([&other, position] { other.RunTo(position); });
+void Wait(Queue& waiting, Queue& other) {
+  Event event;
+  event.Record(other, /*timed=*/false);
+  event.Block(waiting);
 }
-
-struct Event {
-  using Clock = std::chrono::steady_clock;
-  Queue* queue = nullptr;
-  int64_t position = 0;
-  std::shared_ptr<Clock::time_point> reached;  // null unless the event is for timing
-};
 
 Event& EventOf(void* event) { return *static_cast<Event*>(event); }
 
@@ -43,10 +38,12 @@ struct Guard : c10::impl::DeviceGuardImplInterface {
   c10::DeviceType type() const override { return at::kCUDA; }
   DeviceIndex deviceCount() const noexcept override { return kGpus; }
   Device getDevice() const override { return GpuAt(Current().gpu); }
-  void setDevice(Device device) const override { Current().gpu = IndexOf(device); }
+  void setDevice(Device device) const override { SetGpu(IndexOf(device)); }
   void uncheckedSetDevice(Device device) const noexcept override { setDevice(device); }
   Device exchangeDevice(Device device) const override {
-    return GpuAt(std::exchange(Current().gpu, IndexOf(device)));
+    const Device before = getDevice();
+    setDevice(device);
+    return before;
   }
 
   Stream getStream(Device device) const override {
@@ -78,30 +75,21 @@ struct Guard : c10::impl::DeviceGuardImplInterface {
   void record(void** handle, const Stream& stream, DeviceIndex /*gpu*/,
               c10::EventFlag flag) const override {
     if (*handle == nullptr) *handle = new Event;
-    Event& event = EventOf(*handle);
-    event.queue = &QueueOf(stream);
-    if (flag == c10::EventFlag::BACKEND_DEFAULT) {
-      event.reached = std::make_shared<Event::Clock::time_point>();
-      event.queue->Push([time = event.reached] { *time = Event::Clock::now(); });
-    }
-    event.position = event.queue->end();
+    EventOf(*handle).Record(QueueOf(stream), flag == c10::EventFlag::BACKEND_DEFAULT);
   }
   void destroyEvent(void* event, DeviceIndex /*gpu*/) const noexcept override {
     delete static_cast<Event*>(event);
   }
   void block(void* event, const Stream& stream) const override {
-    Wait(QueueOf(stream), *EventOf(event).queue, EventOf(event).position);
+    EventOf(event).Block(QueueOf(stream));
   }
-  bool queryEvent(void* event) const override {
-    return EventOf(event).queue->done >= EventOf(event).position;
-  }
-  void synchronizeEvent(void* event) const override {
-    EventOf(event).queue->Synchronize(EventOf(event).position);
-  }
+  bool queryEvent(void* event) const override { return EventOf(event).Reached(); }
+  void synchronizeEvent(void* event) const override { EventOf(event).Synchronize(); }
   double elapsedTime(void* start, void* stop, DeviceIndex /*gpu*/) const override {
-    TORCH_CHECK(EventOf(start).reached && EventOf(stop).reached && queryEvent(stop));
-    const auto elapsed = *EventOf(stop).reached - *EventOf(start).reached;
-    return std::chrono::duration<double, std::milli>(elapsed).count();
+    return EventOf(stop).MillisecondsSince(EventOf(start));
+  }
+  void recordDataPtrOnStream(const c10::DataPtr& data, const Stream& stream) const override {
+    RecordUse(data.get(), QueueOf(stream));
   }
 };
 
@@ -153,11 +141,12 @@ at::Tensor& CopyInto(at::Tensor& dst, const at::Tensor& src, bool non_blocking) 
   Queue& queue = CurrentQueue(src.is_cuda() ? src.get_device() : dst.get_device());
   Queue& target = dst.is_cuda() ? CurrentQueue(dst.get_device()) : queue;
   if (&target != &queue) {
-    Current().peer_enabled[queue.gpu][target.gpu] = ArePeers(queue.gpu, target.gpu);
-    Wait(queue, target, target.end());
+    peer_enabled[queue.gpu][target.gpu] = ArePeers(queue.gpu, target.gpu);
+    Wait(queue, target);
   }
+  Note(dst.is_cpu() ? Call::kCopyToHost : Call::kCopy, &queue);
   queue.Push([to = Borrow(dst), from = Borrow(src)] { to.copy_(from); });
-  if (&target != &queue) Wait(target, queue, queue.end());
+  if (&target != &queue) Wait(target, queue);
   if (dst.is_cpu() || src.is_cpu()) {
     const void* on_host = (dst.is_cpu() ? dst : src).const_data_ptr();
     RecordUse(on_host, queue);
@@ -167,26 +156,19 @@ at::Tensor& CopyInto(at::Tensor& dst, const at::Tensor& src, bool non_blocking) 
 }
 
 at::Tensor& Zero(at::Tensor& tensor) {
+  Note(Call::kFill, &CurrentQueue(tensor.get_device()));
   CurrentQueue(tensor.get_device()).Push([all = Borrow(tensor)] { all.zero_(); });
   return tensor;
 }
 
-bool Equal(const at::Tensor& a, const at::Tensor& b) { return a.cpu().equal(b.cpu()); }
-
-// These three compute on the host, and so wait for the stream.
-at::Tensor Cat(const at::ITensorListRef& tensors, int64_t dim) {
-  std::vector<at::Tensor> on_host;
-  for (const at::Tensor& tensor : tensors) on_host.push_back(tensor.cpu());
-  return at::cat(on_host, dim).to(tensors.front().device());
+// What ATen's fallback writes its results back with.
+at::Tensor CopyAndResize(const at::Tensor& src, const at::Tensor& dst) {
+  if (dst.sizes() != src.sizes()) dst.set_data(at::empty(src.sizes(), dst.options()));
+  return dst.copy_(src);
 }
 
-at::Tensor& Multiply(const at::Tensor& a, const at::Tensor& b, at::Tensor& product) {
-  return product.copy_(a.cpu() * b.cpu());
-}
-
-at::Tensor Norm(const at::Tensor& tensor, const at::Scalar& order, at::OptionalIntArrayRef dims,
-                bool keep, std::optional<at::ScalarType> dtype) {
-  return at::linalg_vector_norm(tensor.cpu(), order, dims, keep, dtype).to(tensor.device());
+void OnHost(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  at::native::cpu_fallback(op, stack);
 }
 
 TORCH_LIBRARY_IMPL(aten, CUDA, library) {
@@ -194,12 +176,14 @@ TORCH_LIBRARY_IMPL(aten, CUDA, library) {
   library.impl("empty_strided", EmptyStrided);
   library.impl("as_strided", at::native::as_strided_tensorimpl);
   library.impl("view", at::native::view);
+  library.impl("_reshape_alias", at::native::_reshape_alias);
   library.impl("copy_", CopyInto);
   library.impl("zero_", Zero);
-  library.impl("equal", Equal);
-  library.impl("cat", Cat);
-  library.impl("mul.out", Multiply);
-  library.impl("linalg_vector_norm", Norm);
+  library.impl("_copy_from_and_resize", CopyAndResize);
+}
+
+TORCH_LIBRARY_IMPL(_, CUDA, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<OnHost>());
 }
 
 }  // namespace

@@ -1,19 +1,15 @@
 // The gather ops on GPUs. One target runs these on real ones, where there are any, and another on
 // the model of fake_gpus.cc.
 
-#include <c10/core/DeviceGuard.h>
-#include <c10/core/StreamGuard.h>
-#include <cuda_runtime_api.h>
+#include <gmock/gmock.h>
 #include <torch/version.h>
-
-#include <chrono>
-#include <thread>
 
 #include "lib/copy/transfer.h"
 #include "lib/gather/gather.h"
-#include "lib/launch/cuda_stream.h"
+#include "lib/gather/gather_plan.h"
 #include "lib/launch/runtime_info.h"
 #include "tests/lib/gather/tensors.h"
+#include "tests/support/gpu_streams.h"
 
 namespace recperf::test {
 namespace {
@@ -34,24 +30,11 @@ class WithGpus : public testing::Test {
 using OneGpu = WithGpus<1>;
 using TwoGpus = WithGpus<2>;
 
-c10::Stream SideStream(at::Device device) {
-  return c10::impl::VirtualGuardImpl(at::kCUDA).getStreamFromGlobalPool(device);
-}
-
-// Keeps the current stream busy, so that work which fails to wait for it runs too early.
-void Stall(at::Device device) {
-  const c10::DeviceGuard guard(device);
-  const auto sleep = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); };
-  ASSERT_EQ(cudaLaunchHostFunc(static_cast<cudaStream_t>(NativeHandle(CurrentStream(device))),
-                               sleep, nullptr),
-            cudaSuccess);
-}
-
 // The source is written late and dropped early, and the destination is in use when the copy starts.
 void ExpectStreamOrder(at::Device from, at::Device to,
                        const std::function<void(const at::Tensor&, const at::Tensor&)>& copy) {
-  const c10::StreamGuard source_stream(SideStream(from));
-  const c10::StreamGuard target_stream(SideStream(to));
+  const c10::StreamGuard source_stream(NewStream(from));
+  const c10::StreamGuard target_stream(NewStream(to));
   const at::Tensor values = Iota({30, 40});
   const at::Tensor ones = at::ones({40, 30}).to(to);
   const at::Tensor produced = values.to(from);
@@ -121,6 +104,54 @@ TEST_F(OneGpu, UploadsATableThatIsTooLongForTheLaunch) {
   EXPECT_TRUE(Same(sum, Iota({2, 2}) * 4100));
 }
 
+TEST_F(OneGpu, APlanUploadsItsTableOnceForEachStream) {
+  const at::Tensor block = Iota({100, 2, 2}).to(kGpu0);
+  const at::Tensor output = at::zeros({2, 200}).to(kGpu0);
+  const GatherPlan plan = GatherPlan::MergePooledEmbeddings(output, block.unbind());
+  for (const c10::Stream stream : {CurrentStream(kGpu0), NewStream(kGpu0)}) {
+    const c10::StreamGuard guard(stream);
+    for (const int launches : {2, 1, 1}) {
+      output.zero_();
+      const int64_t before = LaunchCount();
+      plan.Run();
+      EXPECT_EQ(LaunchCount() - before, launches);
+      EXPECT_TRUE(Same(output, at::cat(Iota({100, 2, 2}).unbind(), 1)));
+    }
+  }
+}
+
+TEST_F(OneGpu, AGraphCapturesCopiesAndSumsOfAnyNumberOfTensors) {
+  for (const int64_t count : {3, 100, 2100}) {
+    const at::Tensor block = at::zeros({count, 2, 2}).to(kGpu0);
+    const at::Tensor merged = at::zeros({2, 2 * count}).to(kGpu0);
+    const at::Tensor sum = at::zeros({2, 2}).to(kGpu0);
+    const auto work = [&] {
+      GatherPlan::MergePooledEmbeddings(merged, block.unbind()).Run();
+      SumReduceToOneOut(sum, block.unbind());
+    };
+    const CudaGraph graph(kGpu0, work, work);
+    for (const int64_t modulus : {5, 7}) {
+      const at::Tensor values = Iota({count, 2, 2}) % modulus;
+      block.copy_(values);
+      graph.Replay();
+      EXPECT_TRUE(Same(merged, at::cat(values.unbind(), 1)));
+      EXPECT_TRUE(Same(sum, values.sum(0)));
+    }
+  }
+}
+
+TEST_F(OneGpu, AGraphCannotCaptureATransfer) {
+  const at::Tensor on_gpu = Iota({3}).to(kGpu0);
+  const at::Tensor on_host = Iota({3});
+  const auto refused = testing::ThrowsMessage<c10::Error>(testing::HasSubstr("a CUDA graph"));
+  const CudaGraph graph(
+      kGpu0, [] {},
+      [&] {
+        EXPECT_THAT([&] { AllToOneOut(on_gpu, on_host); }, refused);
+        EXPECT_THAT([&] { AllToOneOut(on_host, on_gpu); }, refused);
+      });
+}
+
 TEST_F(OneGpu, MovesLargeTensorsPinnedOrNot) {
   const at::Tensor values = Iota({9 << 18});
   const at::Tensor on_gpu = values.to(kGpu0);
@@ -133,7 +164,7 @@ TEST_F(OneGpu, MovesLargeTensorsPinnedOrNot) {
   while (outputs.size() < moved.size()) outputs.push_back(at::empty_like(values));
   const int64_t before = LaunchCount();
   AllToOneOut(outputs, moved);
-  EXPECT_EQ(LaunchCount() - before, 6) << "four copies to pack, and two legs to unpack";
+  EXPECT_EQ(LaunchCount() - before, 4) << "two legs, each packed and unpacked";
   for (const at::Tensor& output : outputs) EXPECT_TRUE(Same(output, values));
 }
 

@@ -122,7 +122,7 @@ at::Tensor PoolLikeAten(const TbeConfig& config, const std::vector<at::Tensor>& 
   return Pool(config, padded, batch, ScalesOf(batch), uses);
 }
 
-void ExpectStepLikeAten(Tbe& tbe, const RandomBatch& batch) {
+void ExpectStepLikeAten(Tbe& tbe, const RandomBatch& batch, at::Device device) {
   const TbeConfig& config = tbe.config();
   std::vector<std::vector<at::Tensor>> before;
   std::vector<at::Tensor> weights;
@@ -140,8 +140,9 @@ void ExpectStepLikeAten(Tbe& tbe, const RandomBatch& batch) {
   expected.backward(batch.grad_output.to(at::kDouble).clamp(-limit, limit));
 
   const int64_t step = tbe.steps() + 1;
-  const at::Tensor given = weighted ? batch.sample_weights.clone().requires_grad_() : at::Tensor();
-  const at::Tensor output = tbe.Lookup(batch.indices, batch.offsets, given, batch.options);
+  const RandomBatch moved = batch.To(device);
+  const at::Tensor given = weighted ? moved.sample_weights.clone().requires_grad_() : at::Tensor();
+  const at::Tensor output = tbe.Lookup(moved.indices, moved.offsets, given, batch.options);
   EXPECT_EQ(output.scalar_type(), batch.grad_output.scalar_type());
   EXPECT_TRUE(Close(output.detach(), expected));
   output.backward(batch.grad_output.to(tbe.device()));
@@ -177,8 +178,10 @@ void ExpectSameRows(Tbe& actual, Tbe& expected) {
 
 void ExpectSsdEqualsDense(RandomModel& model, TbeConfig config, bool offloading,
                           const std::filesystem::path& folder) {
+  // On a GPU, any expiry sends the dense TBE's ids through the host too.
+  const int64_t expires = config.gpu < 0 || config.seed % 2 == 0 ? 1 : 0;
   for (TableConfig& table : config.tables)
-    table.expire_after_steps = model.Below(2) * model.Below(4);
+    table.expire_after_steps = expires * model.Below(2) * model.Below(4);
   const SsdConfig ssd{.store = {.directory = folder,
                                 .tuning = static_cast<RocksDbTuning>(model.Below(2)),
                                 .shards = 1 + model.Below(2),
@@ -204,7 +207,7 @@ void ExpectSsdEqualsDense(RandomModel& model, TbeConfig config, bool offloading,
       const RandomBatch& batch = coming.emplace_back(model.NextBatch());
       if (model.Below(8) > 0) tbe->Prefetch(batch.indices, batch.offsets, batch.options);
     }
-    const RandomBatch batch = coming.front();
+    const RandomBatch batch = coming.front().To(step % 4 == 1 ? at::kCPU : dense.device());
     coming.pop_front();
     if (step != 7 && model.Below(8) == 0) continue;
 

@@ -12,8 +12,9 @@
 namespace recperf {
 
 // Trains one step through autograd, and expects what double precision and dense gradients give from
-// the same rows: the output, the per-sample weights' gradient, and every row.
-void ExpectStepLikeAten(Tbe& tbe, const RandomBatch& batch);
+// the same rows: the output, the per-sample weights' gradient, and every row. The TBE gets its
+// inputs on `device`.
+void ExpectStepLikeAten(Tbe& tbe, const RandomBatch& batch, at::Device device = at::kCPU);
 
 // In double precision, with the float32 rows of each table.
 at::Tensor PoolLikeAten(const TbeConfig& config, const std::vector<at::Tensor>& weights,

@@ -171,6 +171,29 @@ TEST(DenseTbe, BoundsChecksMendIdsAndOffsetsInACopy) {
   EXPECT_THROW(tbe.Forward(Ids({1}), Ids({0, 2})), c10::Error);
 }
 
+TEST(DenseTbe, ADeferredCheckSkipsTheUpdateAndALaterLookupThrowsOnce) {
+  TbeConfig config = Ones();
+  config.bounds_check = BoundsCheck::kDeferred;
+  for (const bool holds : {false, true}) {
+    DenseTbe tbe(config);
+    tbe.HoldGradients(holds);
+    const at::Tensor weights = at::ones({2}).requires_grad_();
+    const at::Tensor sum = tbe.Lookup(Ids({1, 100}), Ids({0, 2}), weights).sum();
+    EXPECT_EQ(sum.item<float>(), 8);
+    sum.backward();
+    EXPECT_TRUE(!holds || tbe.ApplyGradients());
+    EXPECT_TRUE(weights.grad().equal(at::zeros({2})));
+    EXPECT_TRUE(tbe.table(0).eq(1).all().item<bool>());
+    EXPECT_EQ(tbe.steps(), 0);
+    EXPECT_EQ(tbe.bad_inputs(), 1);
+    EXPECT_THAT([&] { Train(tbe, Ids({1})); }, testing::ThrowsMessage<c10::IndexError>(
+                                                   testing::HasSubstr("id 100 is not in table 0")));
+    tbe.HoldGradients(false);
+    Train(tbe, Ids({1}));
+    EXPECT_EQ(tbe.steps(), 1);
+  }
+}
+
 TEST(DenseTbe, EachLookupOfAGraphUpdatesOnceForEachBackwardPass) {
   TbeConfig config = Ones();
   config.optimizer.kind = OptimizerKind::kSgd;

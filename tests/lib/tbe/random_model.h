@@ -18,6 +18,12 @@ struct RandomBatch {
   at::Tensor sample_weights;  // may be undefined
   at::Tensor grad_output;
   LookupOptions options;
+
+  RandomBatch To(at::Device device) const {
+    return {indices.to(device), offsets.to(device),
+            sample_weights.defined() ? sample_weights.to(device) : sample_weights,
+            grad_output.to(device), options};
+  }
 };
 
 // Mixed dimensions, pooling, precision and initial ranges, shared and empty tables, variable

@@ -87,6 +87,10 @@ for line in '^REHEARSAL' '^gather_gpu_test +ok.* 0 passed, [1-9][0-9]* skipped' 
   '^cpu +ok.* 2 measured, 0 skipped'; do
   expect 0 "$line" cat rehearsal/summary.txt
 done
+[[ $(tar -xOf rehearsal/results.tar.gz summary.txt) == "$(<rehearsal/summary.txt)" ]] ||
+  fail "the tar file lacks the whole summary"
+expect 0 '^cpu.json$' tar -tf rehearsal/results.tar.gz
+expect 2 'no GPU' run kernel_bench
 expect 2 'not a new or empty folder' run gpu-check --out rehearsal
 expect 2 'no benchmark matches' run gpu-check --benchmark_filter=nothing
 expect 0 '^gpu-between-gpus +ok' run gpu-check --benchmark_filter=gpus:2/rank:1 --out between
@@ -100,6 +104,29 @@ mock nvidia-smi 'exit 1'
 printf '#!/bin/sh\nexit 1\n' >"$home/bin/recperf-gather_gpu_test"
 expect 1 '^gather_gpu_test +FAILED' run gpu-check --benchmark_filter=keyed/add/ --out broken
 expect 0 keyed/add cat broken/cpu.json
+
+# A stand-in for the suite, on which the second of five headline benchmarks crashes, and the third faults.
+mv "$home/bin/recperf-suite" "$home/bin/real-suite"
+cat >"$home/bin/recperf-suite" <<'END'
+#!/usr/bin/env bash
+case $* in
+  *gpu-headlines-gather.json*) echo '"run_name"' >"${1#*=}" && kill -SEGV $$ ;;
+  *gpu-headlines-gather-2.json*)
+    printf '"run_name"\n"error_message": "%s"\n' "an illegal memory access"{,,} >"${1#*=}" && exit 1 ;;
+esac
+exec "${0%/*}/real-suite" "$@"
+END
+chmod +x "$home/bin/recperf-suite"
+mock compute-sanitizer "echo \"\$2\" >>$PWD/tools-used"
+expect 1 'lost: gather/all_to_one/many_small/rank:1/' \
+  run gpu-check --benchmark_filter='many_small/rank:[0-4]' --out crash
+expect 0 'lost: gather/all_to_one/many_small/rank:2/' cat crash/summary.txt
+expect 0 'many_small/rank:3' tar -xOf crash/results.tar.gz gpu-headlines-gather-3.json
+expect 0 ' smoke-.* gpu-headlines-gather .* tbe_gpu_test memcheck-.* racecheck-.* nccl .*cpu' \
+  xargs <<<"$(cut -d' ' -f1 crash/summary.txt)"
+expect 0 '^memcheck racecheck$' xargs <<<"$(uniq tools-used)"
+[[ -e $home/libexec/python/bench/distributed/gather.py && -d $home/libexec/python/lib/python/recperf/bench ]] ||
+  fail "the script that tries NCCL is missing"
 
 # The public headers need nothing but each other and libtorch's. Preprocessing shows that.
 included() {
