@@ -320,6 +320,17 @@ void DefineKeyedTbe() {
                [](TbeObject& self, Args args) { self.keyed().Backward(args[0].toTensor()); });
 }
 
+void DefineCommitOps(torch::Library& library) {
+  using Path = const std::string&;
+  library.def("keep_commit(str directory) -> ()", [](Path path) { KeepCommit(path); });
+  library.def("release_kept_commit(str directory) -> ()",
+              [](Path path) { ReleaseKeptCommit(path); });
+  library.def("restore_kept_commit(str directory) -> bool",
+              [](Path path) { return RestoreKeptCommit(path); });
+  library.def("discard_uncommitted_store(str directory) -> ()",
+              [](Path path) { DiscardUncommittedStore(path); });
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(recperf, library) {
@@ -328,6 +339,7 @@ TORCH_LIBRARY_FRAGMENT(recperf, library) {
   DefineSsdTbe();
   DefineQuantizedTbe();
   DefineKeyedTbe();
+  DefineCommitOps(library);
 }
 
 }  // namespace recperf::internal

@@ -162,6 +162,18 @@ std::optional<StoreShape> CommittedShape(const std::filesystem::path& directory)
 // Leaves the folder free for any store, if the one in it is closed and has no commit.
 void DiscardUncommittedStore(const std::filesystem::path& directory);
 
+// For committing several stores as one: keep the last commit of each, commit them all, and then
+// release. After a crash in between, restore them all.
+//
+// The last commit, or the empty state if there is none, outlives later commits until it is released
+// or restored. One that was kept before is released. These two count as writing if the store is
+// open, and ReleaseKeptCommit does nothing if no commit is kept.
+void KeepCommit(const std::filesystem::path& directory);
+void ReleaseKeptCommit(const std::filesystem::path& directory);
+// Makes the kept commit the last one again, and discards the later ones. False if none is kept.
+// Throws InputError if the store is open.
+bool RestoreKeptCommit(const std::filesystem::path& directory);
+
 // As OpenStore, whatever options.kind says.
 std::unique_ptr<RowStore> OpenRocksDbStore(const StoreOptions& options, RowFormat format);
 

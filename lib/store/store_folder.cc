@@ -23,6 +23,8 @@ namespace fs = std::filesystem;
 
 constexpr char kManifest[] = "recperf-store";
 constexpr char kNextManifest[] = "recperf-store.next";
+constexpr char kKeptManifest[] = "recperf-store.kept";
+constexpr char kNextKeptManifest[] = "recperf-store.kept.next";
 constexpr char kLockFile[] = "recperf-store.lock";
 constexpr char kCommitPrefix[] = "commit-";
 constexpr char kMetadata[] = "metadata";
@@ -40,6 +42,15 @@ fs::path UsableFolder(const fs::path& path, bool read_only) {
     fs::create_directories(path);
     return fs::canonical(path);
   });
+}
+
+fs::path CommitIn(const fs::path& folder, int64_t commit) {
+  return folder / StrFormat("{}{}", kCommitPrefix, commit);
+}
+
+std::optional<Manifest> KeptIn(const fs::path& folder) {
+  if (!WithIoErrors([&] { return fs::exists(folder / kKeptManifest); })) return std::nullopt;
+  return ReadManifest(folder / kKeptManifest);
 }
 
 ListedFile Describe(const fs::path& folder, const fs::path& name) {
@@ -148,8 +159,11 @@ int64_t StoreFolder::row_bytes(int64_t table) const {
   return own == sizes_.end() ? usual_bytes_ : own->second;
 }
 
-fs::path StoreFolder::CommitPath(int64_t commit) const {
-  return path_ / StrFormat("{}{}", kCommitPrefix, commit);
+fs::path StoreFolder::CommitPath(int64_t commit) const { return CommitIn(path_, commit); }
+
+bool StoreFolder::IsKept(int64_t commit) const {
+  const std::optional<Manifest> kept = KeptIn(path_);
+  return kept && kept->commit == commit;
 }
 
 std::string StoreFolder::metadata() const {
@@ -206,7 +220,8 @@ void StoreFolder::Resume() {
   if (has_commit()) CheckCommit();
   // A crash leaves at most the commit before or the one after, and its rename may not be durable.
   folder_.Sync();
-  if (manifest_.commit > 1) Retire(CommitPath(manifest_.commit - 1));
+  if (const int64_t before = manifest_.commit - 1; before > 0 && !IsKept(before))
+    Retire(CommitPath(before));
   RemoveOwnFiles(CommitPath(manifest_.commit + 1));
   RemoveRetiredCommits();
 }
@@ -283,6 +298,7 @@ void StoreFolder::Commit(const std::string& metadata,
   next.sizes = sizes_;
   std::string next_metadata = metadata;
   const fs::path previous = CommitPath(manifest_.commit);
+  const bool retires = has_commit() && !IsKept(manifest_.commit);
   const fs::path folder = CommitPath(++next.commit);
   try {
     WithIoErrors([&] {
@@ -300,10 +316,9 @@ void StoreFolder::Commit(const std::string& metadata,
     throw;
   }
   failed_sync_.Guard([this] { SwitchManifest(); });
-  const bool had_commit = has_commit();
   manifest_ = std::move(next);
   RemoveRetiredCommits();
-  if (had_commit) Retire(previous);
+  if (retires) Retire(previous);
   const std::scoped_lock lock(metadata_mutex_);
   metadata_ = std::move(next_metadata);
 }
@@ -316,5 +331,38 @@ void recperf::DiscardUncommittedStore(const std::filesystem::path& directory) {
   File folder(directory, O_RDONLY | O_DIRECTORY);
   if (folder.TryLock() != 0 || CommittedShape(directory)) return;
   for (const char* leftover : {"live", "commit-1"}) RemoveOwnFiles(directory / leftover);
-  RemoveFile(directory / kManifest);
+  for (const char* file : {kKeptManifest, kNextKeptManifest, kManifest})
+    RemoveFile(directory / file);
+}
+
+void recperf::KeepCommit(const std::filesystem::path& directory) {
+  using namespace internal;
+  if (!ManifestIn(directory)) throw InputError(directory.string() + " holds no store");
+  ReleaseKeptCommit(directory);
+  ReplaceFile(directory / kKeptManifest, directory / kNextKeptManifest,
+              ReadWholeFile(directory / kManifest), Durability::kOnDisk);
+}
+
+void recperf::ReleaseKeptCommit(const std::filesystem::path& directory) {
+  using namespace internal;
+  const std::optional<Manifest> kept = KeptIn(directory);
+  if (!kept) return;
+  const int64_t last = ReadManifest(directory / kManifest).commit;
+  WithIoErrors([&] { fs::remove(directory / kKeptManifest); });
+  Sync(directory);
+  if (kept->commit > 0 && kept->commit != last) Retire(CommitIn(directory, kept->commit));
+}
+
+bool recperf::RestoreKeptCommit(const std::filesystem::path& directory) {
+  using namespace internal;
+  const std::optional<Manifest> kept = KeptIn(directory);
+  if (!kept) return false;
+  File folder(directory, O_RDONLY | O_DIRECTORY);
+  Lock(folder, directory);
+  const int64_t last = ReadManifest(directory / kManifest).commit;
+  // A release that knows nothing of kept commits may have removed this one.
+  for (const ListedFile& file : kept->files) Verify(CommitIn(directory, kept->commit), file);
+  PublishFile(directory / kKeptManifest, directory / kManifest, Durability::kOnDisk);
+  for (int64_t later = kept->commit + 1; later <= last; ++later) Retire(CommitIn(directory, later));
+  return true;
 }

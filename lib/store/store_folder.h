@@ -5,6 +5,7 @@
 //   live/           the working copy, rebuilt from commit-N at every open. Files of rows are hard
 //                   links, so that costs no space. Nothing in it needs to be durable.
 //   recperf-store.lock   empty; locked while the store is open for writing.
+//   recperf-store.kept   an earlier manifest, whose commit stays too; see KeepCommit.
 //
 // A reader works in commit-N itself, and shares a lock on its `metadata`. A writer that has moved
 // on leaves such a commit where it is, marks it with the file `retired`, and removes it later.
@@ -71,6 +72,7 @@ class StoreFolder {
   };
 
   std::filesystem::path CommitPath(int64_t commit) const;
+  bool IsKept(int64_t commit) const;
   void RequireNoOtherFiles() const;
   void Create() const;
   void Resume();

@@ -287,6 +287,50 @@ TEST_P(StoreFolderTest, AReaderKeepsItsCommitWhileTheWriterGoesOn) {
   EXPECT_FALSE(fs::exists(options.directory / "commit-1"));
 }
 
+TEST_P(StoreFolderTest, AKeptCommitOutlivesLaterOnesUntilItIsRestoredOrReleased) {
+  const std::vector<RowKey> all = SomeKeys(600);
+  const fs::path& root = options.directory;
+  const auto commits = [&] {
+    return std::ranges::count_if(fs::directory_iterator(root), [](const fs::path& path) {
+      return path.filename().string().starts_with("commit-");
+    });
+  };
+  EXPECT_THROW(KeepCommit(root), InputError);
+  Values kept;
+  auto store = Open();
+  for (int round = 0; round < 8; ++round) {
+    KeepCommit(root);
+    Values live = kept;
+    for (int later = 0; later < round % 3 + (round == 0 ? 1 : 0); ++later) {
+      Put(*store, RandomBatch(all, 2000, random, live));
+      store->Compact();
+      store->Commit("");
+      store.reset();
+      store = Open();
+    }
+    EXPECT_THAT([&] { RestoreKeptCommit(root); }, ThrowsMessage<InputError>(HasSubstr("open")));
+    const bool restores = round % 2 == 0;
+    if (!restores) {
+      ReleaseKeptCommit(root);
+      kept = live;
+    }
+    store.reset();
+    EXPECT_EQ(RestoreKeptCommit(root), restores);
+    EXPECT_EQ(commits(), round == 0 ? 0 : 1) << "round " << round;
+    store = Open();
+    ASSERT_EQ(Get(*store, all), kept) << "round " << round;
+  }
+}
+
+TEST_P(StoreFolderTest, AKeptCommitThatIsGoneIsNotRestored) {
+  Open()->Commit("first");
+  KeepCommit(options.directory);
+  Open()->Commit("second");
+  fs::remove_all(options.directory / "commit-1");
+  EXPECT_THROW(RestoreKeptCommit(options.directory), IoError);
+  EXPECT_EQ(Open()->metadata(), "second");
+}
+
 TEST_P(StoreFolderTest, ReadersOpenAWholeCommitHoweverOftenTheWriterCommits) {
   const std::vector<RowKey> all = SomeKeys(30);
   StoreOptions reading = options;
