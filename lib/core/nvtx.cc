@@ -14,12 +14,22 @@ nvtxDomainHandle_t Domain() {
   return kDomain;
 }
 
+const internal::RangeObserver* range_observer = nullptr;
+
 }  // namespace
 
-// NVTX attaches a profiler on its first call or never, and without one the handle is null.
-RangeName::RangeName(const char* name) : handle_(nvtxDomainRegisterStringA(Domain(), name)) {}
+void internal::ObserveRanges(const RangeObserver* observer) { range_observer = observer; }
 
-void ScopedRange::Push(const RangeName& name, const int64_t* payload) {
+// NVTX attaches a profiler on its first call or never, and without one the handle is null.
+RangeName::RangeName(const char* name)
+    : handle_(nvtxDomainRegisterStringA(Domain(), name)),
+      observed_(range_observer != nullptr ? range_observer->label(name) : nullptr),
+      watched_(handle_ != nullptr || observed_ != nullptr) {}
+
+ScopedRange::Open ScopedRange::Push(const RangeName& name, const int64_t* payload) {
+  const Open open{name.handle_ != nullptr,
+                  name.observed_ != nullptr ? range_observer->begin(name.observed_) : nullptr};
+  if (!open.in_nvtx) return open;
   nvtxEventAttributes_t event{};
   event.version = NVTX_VERSION;
   event.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
@@ -30,9 +40,13 @@ void ScopedRange::Push(const RangeName& name, const int64_t* payload) {
     event.payload.llValue = *payload;
   }
   nvtxDomainRangePushEx(Domain(), &event);
+  return open;
 }
 
-void ScopedRange::Pop() { nvtxDomainRangePop(Domain()); }
+void ScopedRange::Pop(Open open) {
+  if (open.in_nvtx) nvtxDomainRangePop(Domain());
+  if (open.observation != nullptr) range_observer->end(open.observation);
+}
 
 void NameThisThread(const char* name) {
   Domain();  // NVTX's own first-use set-up is a data race

@@ -1,4 +1,5 @@
-// NVTX ranges in the domain "recperf". With no profiler attached a range costs a few branches.
+// NVTX ranges in the domain "recperf", which torch.profiler sees too. With no profiler attached a
+// range costs a few branches.
 //
 //   void Lookup() {
 //     RECPERF_RANGE("tbe/lookup", num_rows);  // the payload is optional
@@ -11,6 +12,22 @@
 
 namespace recperf {
 
+namespace internal {
+
+// A profiler that does not listen to NVTX.
+struct RangeObserver {
+  // What it calls the range, for the life of the program. Null if it does not want it.
+  const char* (*label)(const char* name);
+  // Null while it is not recording. `end` gets any other result.
+  void* (*begin)(const char* label);
+  void (*end)(void* begun);
+};
+
+// REQUIRES: called before the first range, and `observer` is never destroyed.
+void ObserveRanges(const RangeObserver* observer);
+
+}  // namespace internal
+
 // A name registered with the profiler. Registering is slow, so keep one per call site.
 class RangeName {
  public:
@@ -19,30 +36,39 @@ class RangeName {
  private:
   friend class ScopedRange;
   void* handle_;
+  const char* observed_;  // the observer's label, if any
+  bool watched_;          // by either
 };
 
 // A range that lasts for this object's life. REQUIRES: destroyed by the thread that made it.
 class ScopedRange {
  public:
-  explicit ScopedRange(const RangeName& name) : active_(name.handle_ != nullptr) {
-    if (active_) Push(name, nullptr);
+  explicit ScopedRange(const RangeName& name) : active_(name.watched_) {
+    if (active_) open_ = Push(name, nullptr);
   }
   // `payload` is the number of bytes or rows that the range handles.
-  ScopedRange(const RangeName& name, int64_t payload) : active_(name.handle_ != nullptr) {
-    if (active_) Push(name, &payload);
+  ScopedRange(const RangeName& name, int64_t payload) : active_(name.watched_) {
+    if (active_) open_ = Push(name, &payload);
   }
   ~ScopedRange() {
-    if (active_) Pop();
+    if (active_) Pop(open_);
   }
 
   ScopedRange(const ScopedRange&) = delete;
   ScopedRange& operator=(const ScopedRange&) = delete;
 
  private:
-  static void Push(const RangeName& name, const int64_t* payload);
-  static void Pop();
+  struct Open {
+    bool in_nvtx;
+    void* observation;
+  };
+
+  // Static, so that an inactive range can stay in registers.
+  static Open Push(const RangeName& name, const int64_t* payload);
+  static void Pop(Open open);
 
   bool active_;
+  Open open_{};
 };
 
 // Names the calling thread for profilers and for the system, which keeps 15 characters.
