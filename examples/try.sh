@@ -5,6 +5,8 @@
 #   examples/try.sh bazel             builds and runs examples/bazel on this checkout's last commit,
 #                                     through a git URL; that compiles the whole library again
 #   examples/try.sh bazel-quick       analyses it, and checks the last release's labels and paths
+#   examples/try.sh pip [TORCH]       installs this checkout's last commit through a git URL, in a new
+#                                     environment with PyPI's newest torch or with torch==TORCH
 set -euo pipefail
 
 top=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/..
@@ -38,10 +40,30 @@ bazel() {
     "${@:2}"
 }
 
+publish() {
+  git init --quiet --bare --initial-branch=main "$scratch/recperf.git"
+  git -C "$scratch/recperf.git" fetch --quiet --update-shallow "$top" HEAD:refs/heads/main
+}
+
+try_pip() {
+  local python
+  python=$(recperf_env peers)/bin/python
+  publish
+  cd "$scratch"
+  "$python" -m venv venv
+  venv/bin/pip install --quiet --no-compile --no-cache-dir "torch${1:+==$1}"
+  venv/bin/pip install --no-cache-dir "git+file://$scratch/recperf.git"
+  venv/bin/recperf suite --benchmark_filter='tbe/train/default|merge/many_small' --benchmark_min_time=2x
+  venv/bin/python -c 'import torch, recperf
+tbe = recperf.SsdTbe([{"rows": 9, "dim": 4}], directory="store", cache_rows=2)
+tbe(torch.tensor([3]), torch.tensor([0, 1])).sum().backward()
+assert tbe.stored_ids(0).tolist() == [3]
+print("trained on torch", torch.__version__)'
+}
+
 enter_workspace() {
   cp -R "$top/examples/bazel" "$scratch/workspace"
-  git init --quiet --bare "$scratch/recperf.git"
-  git -C "$scratch/recperf.git" fetch --quiet --update-shallow "$top" HEAD:refs/heads/main
+  publish
   cd "$scratch/workspace"
   sed -i "s|https://example.com|file://$scratch|" WORKSPACE
 }
@@ -58,6 +80,7 @@ END
 
 case ${1:-} in
   cmake) try_cmake "${2:-}" ;;
+  pip) try_pip "${2:-}" ;;
   bazel)
     enter_workspace
     bazel build //... @recperf//tools:ab
@@ -76,5 +99,5 @@ case ${1:-} in
     refusal=$(bazel build --nobuild //private:x 2>&1) || true
     [[ $refusal == *"not visible"* ]] || recperf_die "a private target is not refused: $refusal"
     ;;
-  *) recperf_die "usage: examples/try.sh cmake [ARCHIVE] | bazel | bazel-quick" ;;
+  *) recperf_die "usage: examples/try.sh cmake [ARCHIVE] | bazel | bazel-quick | pip [TORCH]" ;;
 esac

@@ -17,6 +17,7 @@ import command_line
 import wheels
 from build_info import read_build_info, runfile
 
+from recperf.bench.fbgemm import tuned_environment
 from recperf.bench.flags import UsageError, user_folder
 from recperf.bench.program import exit_with
 
@@ -71,16 +72,7 @@ def _rebuild(torch: Path, cuda: bool, cache: Path, arguments: list[str]) -> NoRe
 def _environment(build: dict[str, str]) -> dict[str, str]:
     # torch would load the system's libstdc++, which may be too old for librecperf.so.
     preload = [*os.environ.get("LD_PRELOAD", "").split(), f"{build['prefix']}/lib/libstdc++.so.6"]
-    return {
-        # Temporaries are reused, as a long-running trainer's allocator would, not paged in anew.
-        # A threshold would not do: blocks of 32 MiB or more are mapped afresh whatever it is.
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-        # Where FBGEMM generates no kernel, it would otherwise run its slowest, plain loops.
-        "FBGEMM_FORCE_AUTOVEC": "1",
-        **os.environ,
-        "LD_PRELOAD": " ".join(preload),
-    }
+    return tuned_environment() | {"LD_PRELOAD": " ".join(preload)}
 
 
 def launch(cache: Path, arguments: list[str]) -> NoReturn:

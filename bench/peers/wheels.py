@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from recperf.bench.flags import UsageError
+from recperf.bench.program import exit_with
 
 PINS = Path(__file__).with_name("wheels.txt")
 # pip keeps every download until it has unpacked them all.
@@ -55,3 +56,12 @@ def _install(folder: Path, lock: int) -> None:
                 "could not install the wheels; the cause is above. "
                 "Running this command again starts over."
             )
+
+
+def main() -> int:
+    print(pinned_python(Path(sys.argv[1])))
+    return 0
+
+
+if __name__ == "__main__":
+    exit_with("wheels", main)

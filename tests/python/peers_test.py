@@ -168,7 +168,7 @@ import ctypes, sys
 sys.path.insert(0, {str(PEERS)!r})
 import main
 assert "torch" not in sys.modules
-main._share_cpu_features()
+main.share_cpu_features()
 import torch
 torch.backends.cpu.get_cpu_capability()
 libc10 = ctypes.CDLL(torch.__path__[0] + "/lib/libc10.so")

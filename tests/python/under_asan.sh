@@ -10,5 +10,5 @@ libraries=${RECPERF_PREFIX:-$(recperf_env build)}/lib
 python=$(recperf_env python)/bin/python
 
 # ASan must be loaded first, and find __cxa_throw at once. Python frees little at its exit.
-RECPERF_LIBRARY=$(readlink -f bazel-bin/lib/librecperf.so) ASAN_OPTIONS=detect_leaks=0 \
+RECPERF_LIBRARY=$(readlink -f bazel-bin/lib/librecperf.so) ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$PWD/lib/python \
   LD_PRELOAD="$libraries/libasan.so $libraries/libstdc++.so" exec "$python" -m pytest --quiet -rsfE --capture=sys "$@"

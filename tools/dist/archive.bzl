@@ -16,7 +16,7 @@ def _only(target, suffix):
     return [f for f in target.files.to_list() if f.basename.endswith(suffix)][0]
 
 def _archive_impl(ctx):
-    output = ctx.actions.declare_file("recperf.tar.gz")
+    output = ctx.actions.declare_file(ctx.attr.file_name)
     entries = [
         ("library", _only(ctx.attr.library, ".so"), ""),
         ("compat", _only(ctx.attr._compat, ".a"), ""),
@@ -24,6 +24,8 @@ def _archive_impl(ctx):
     entries += [("file", t.files.to_list()[0], path) for t, path in ctx.attr.files.items()]
     for script in ctx.files.python:
         entries.append(("file", script, "libexec/python/" + script.path.removeprefix(ctx.label.workspace_root + "/")))
+    for plugin, path in ctx.attr.plugins.items():
+        entries.append(("plugin", _only(plugin, ".so"), path))
     for program in ctx.attr.programs:
         entries.append(("program", program.files_to_run.executable, program.label.name))
     for test in ctx.attr.gpu_tests:
@@ -63,12 +65,14 @@ def _archive_impl(ctx):
 recperf_archive = rule(
     implementation = _archive_impl,
     attrs = {
+        "file_name": attr.string(default = "recperf.tar.gz"),
         "files": attr.label_keyed_string_dict(allow_files = True, doc = "Each with its path."),
         "gpu_tests": attr.label_list(doc = "//tests/lib/X:Y, or :X_Y, becomes bin/recperf-X_Y."),
         "header_libraries": attr.label_list(doc = "With headers that `library` does not use."),
         "library": attr.label(aspects = [_headers]),
+        "plugins": attr.label_keyed_string_dict(doc = "Other shared libraries, each with its path."),
         "programs": attr.label_list(doc = "Each gets a launcher, bin/recperf-NAME."),
-        "python": attr.label_list(allow_files = [".py"], doc = "They keep their paths, below libexec/python."),
+        "python": attr.label_list(allow_files = True, doc = "They keep their paths, below libexec/python."),
         "_compat": attr.label(default = ":cxx_compat"),
         "_pack": attr.label(
             default = ":pack.sh",

@@ -8,6 +8,7 @@
 
 TOOLS=$PREFIX/bin/x86_64-conda-linux-gnu-
 COMPAT=librecperf_cxx.so
+PLUGINS=()
 # The symbol versions that came after GCC 12.
 NEW_VERSIONS='(GLIBCXX_3\.4\.(3[1-9]|[4-9][0-9])|CXXABI_1\.3\.(1[4-9]|[2-9][0-9]))'
 
@@ -39,6 +40,13 @@ add_library() {
   "$PATCHELF" --set-soname librecperf.so "$ROOT/lib/librecperf.so"
 }
 
+add_plugin() {
+  local folder=$ROOT/${2%/*}
+  mkdir -p "$folder"
+  add_elf "$1" "$ROOT/$2" "\$ORIGIN/$(realpath --relative-to="$folder" "$ROOT/lib/recperf")" --strip-debug
+  PLUGINS+=("$ROOT/$2")
+}
+
 add_program() {
   local lib="\$ORIGIN/../lib"
   add_elf "$1" "$ROOT/libexec/$2" "$lib/recperf/runtime:$lib/recperf:$lib" --strip-debug
@@ -67,7 +75,7 @@ add_cxx_compat() {
   "${TOOLS}g++" -shared -o "$scratch.so" -Wl,-soname,$COMPAT,--version-script="$scratch.map" \
     -Wl,--whole-archive "$1" -Wl,--no-whole-archive
   add_elf "$scratch.so" "$compat" "\$ORIGIN" --strip-unneeded
-  for library in "$ROOT"/lib/*.so "$ROOT"/lib/recperf/*.so*; do
+  for library in "$ROOT"/lib/*.so "$ROOT"/lib/recperf/*.so* "${PLUGINS[@]}"; do
     missing=$(symbols --undefined-only "$library" | grep -E "@$NEW_VERSIONS\$" |
       grep -vxFf <(symbols --defined-only "$compat")) || true
     [[ -z $missing ]] || recperf_die "${library##*/} would not load beside GCC 12's libstdc++." \

@@ -70,6 +70,7 @@ while (($#)); do
     header) add_header "$3" ;;
     public_header) add_public_header "$3" ;;
     library) add_library "$2" ;;
+    plugin) add_plugin "$2" "$3" ;;
     compat) compat=$2 ;;
     program | test)
       add_program "$2" "$3"

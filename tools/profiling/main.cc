@@ -28,7 +28,13 @@ namespace fs = std::filesystem;
 fs::path Runfiles() {
   const char* given = std::getenv("RUNFILES_DIR");
   const fs::path own = fs::read_symlink("/proc/self/exe") += ".runfiles";
-  return (given != nullptr && !fs::exists(own) ? fs::path(given) : own) / "recperf";
+  const fs::path root = given != nullptr && !fs::exists(own) ? fs::path(given) : own;
+  // Under Bzlmod the folder's name is Bazel's choice.
+  std::error_code no_runfiles;
+  for (const fs::path& repository : fs::directory_iterator(root, no_runfiles)) {
+    if (fs::exists(repository / "tools/toolchain/pins/nsys.txt", no_runfiles)) return repository;
+  }
+  return root / "recperf";
 }
 
 bool HasFlag(const std::vector<std::string>& arguments, const std::string& name) {

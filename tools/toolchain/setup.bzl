@@ -65,16 +65,27 @@ _recperf_env = repository_rule(
     },
 )
 
-def _recperf_patchelf_impl(ctx):
-    ctx.file("patchelf", '#!/bin/sh\nexec %s/bin/patchelf "$@"\n' % _pinned_env(ctx, "dist"))
-    ctx.file("BUILD.bazel", 'exports_files(["patchelf"])\n')
+def _recperf_tool_impl(ctx):
+    program = ctx.attr.program
+    ctx.file(program, '#!/bin/sh\nexec %s/bin/%s "$@"\n' % (_pinned_env(ctx, ctx.attr.pins), program))
+    ctx.file("BUILD.bazel", 'exports_files(["%s"])\n' % program)
 
-# Only //:dist needs it, and Bazel fetches it only then.
-_recperf_patchelf = repository_rule(implementation = _recperf_patchelf_impl)
+# A program that only //:dist or //:wheel needs. Bazel fetches it only then.
+_recperf_tool = repository_rule(
+    implementation = _recperf_tool_impl,
+    attrs = {"pins": attr.string(), "program": attr.string()},
+)
+
+def _declare_repositories(_module_ctx = None):
+    _recperf_env(name = "recperf_env")
+    _recperf_tool(name = "recperf_patchelf", pins = "dist", program = "patchelf")
+    _recperf_tool(name = "recperf_wheel", pins = "wheel", program = "wheel")
+
+# For MODULE.bazel.
+repositories = module_extension(implementation = _declare_repositories)
 
 # buildifier: disable=unnamed-macro
 def recperf_setup():
     """Declares @recperf_env and registers its toolchain. Call it once, from WORKSPACE."""
-    _recperf_env(name = "recperf_env")
-    _recperf_patchelf(name = "recperf_patchelf")
+    _declare_repositories()
     native.register_toolchains("@recperf_env//:toolchain")

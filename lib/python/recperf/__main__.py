@@ -1,0 +1,3 @@
+from recperf.command import main
+
+main()
