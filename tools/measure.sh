@@ -3,6 +3,7 @@
 #   tools/measure.sh MACHINE                  the full preset and the peers
 #   tools/measure.sh MACHINE full|peers       one of them
 #   tools/measure.sh MACHINE NAME TARGET [FLAG...]   any Bazel target or Python script, into NAME.json
+# A script named torchrec_*.py gets TorchRec.
 # Run it inside the workspace. A file is replaced only by a whole run. It records its command, and
 # no host name or folder.
 set -euo pipefail
@@ -28,6 +29,7 @@ json_escaped() {
 # The command as the page shows it: of a path, only the last part.
 shown() {
   local word words=(tools/python "$1")
+  [[ ${1##*/} != torchrec_*.py ]] || words=(tools/python --torchrec "$1")
   if [[ $1 != *.py ]]; then
     words=(tools/bazel run "$1")
     (($# == 1)) || words+=(--)
@@ -48,6 +50,7 @@ measure() {
   shift
   local program=("$root/tools/bazel" run "$1" --)
   [[ $1 != *.py ]] || program=("$root/tools/python" "$1")
+  [[ ${1##*/} != torchrec_*.py ]] || program=("$root/tools/python" --torchrec "$1")
   rm -f "$raw"
   # A run with a failed benchmark is whole too, and the page names that benchmark.
   "${program[@]}" "${@:2}" --benchmark_out="$raw" || status=1

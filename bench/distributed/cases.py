@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 
 import torch
 import torch.distributed as dist
-
-ROOT = 0
+from job import ROOT
 
 # One collective call. It returns the result on the root.
 Collective = Callable[[], Any]
