@@ -23,7 +23,8 @@ def _users_torch() -> Path | None:
     for environment in os.environ, unhidden:
         answer = subprocess.check_output([sys.executable, "-c", _FIND_TORCH], env=environment)
         if origin := os.fsdecode(answer).strip():
-            return Path(origin).parent
+            # conda's package has only links to its environment's libraries, and no headers.
+            return (Path(origin).parent / "lib" / "libtorch_cpu.so").resolve().parents[1]
     return None
 
 

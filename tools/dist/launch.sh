@@ -35,6 +35,9 @@ print(os.path.dirname(u.find_spec("torch").origin))' 2>/dev/null </dev/null) || 
   [[ -n $root ]] || recperf_refuse "LIBTORCH_ROOT is not set, and python3 has no torch"
   [[ ! -e $root/torch/lib/libtorch_cpu.so ]] || root+=/torch
   [[ -e $root/lib/libtorch_cpu.so ]] || recperf_refuse "there is no $root/lib/libtorch_cpu.so"
+  # conda's torch package has no headers, and its libraries are links into the environment.
+  [[ -n $(recperf_libtorch_version "$root") ]] ||
+    root=$(dirname "$(readlink -f -- "$root/lib/libtorch_cpu.so")")/..
   root=$(readlink -f -- "$root")
   [[ $root != *[:\;]* ]] || recperf_refuse "the loader cannot search $root, which has : or ; in it"
 

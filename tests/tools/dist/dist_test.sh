@@ -76,6 +76,9 @@ echo '#define TORCH_VERSION "2.3.1"' >other/include/torch/headeronly/version.h
 expect 2 'holds libtorch 2.3.1' with other suite
 echo "#define TORCH_VERSION \"$RECPERF_TORCH_VERSION\"" >other/include/torch/headeronly/version.h
 expect 2 'does not load' with other gpu-check
+mkdir -p conda-package/lib
+ln -s "$TORCH/lib/libtorch_cpu.so" conda-package/lib
+expect 0 "^$TORCH\$" with conda-package libtorch
 mock python3 "echo $TORCH"
 expect 0 "^$TORCH\$" with '' libtorch
 
