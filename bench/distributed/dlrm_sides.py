@@ -24,6 +24,7 @@ from torchrec.optim import RowWiseAdagrad
 from torchrec.optim.optimizers import in_backward_optimizer_filter
 
 from recperf.bench import Side, Sides, SkipError, machine
+from recperf.stored import slabs
 from recperf.torchrec import KERNEL, SsdSharder, tbes
 
 if TYPE_CHECKING:
@@ -156,14 +157,14 @@ def _our_trainer(options: "Options", batches: Batches) -> Trainer:
 
 
 def _copy_rows(source: Any, target: Any) -> None:
-    """In place. Stock TorchRec's load would hold a second copy, and count it as its own memory."""
+    """In place, as stock TorchRec's load would first read all our tables into memory."""
     for key, value in target.items():
         if isinstance(value, dict):
             _copy_rows(source[key], value)
         elif hasattr(value, "local_shards"):
             for ours, theirs in zip(source[key].local_shards(), value.local_shards(), strict=True):
-                for first in range(0, len(theirs.tensor), 4096):
-                    theirs.tensor[first : first + 4096].copy_(ours.tensor[first : first + 4096])
+                for slab in slabs(theirs.tensor):
+                    theirs.tensor.narrow(0, *slab).copy_(ours.tensor.narrow(0, *slab))
         else:
             value.copy_(source[key])
 

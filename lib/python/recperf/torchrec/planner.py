@@ -85,12 +85,12 @@ class SsdEstimator(ShardEstimator):
 
     def estimate(self, sharding_options: Sequence[Any], sharder_data_map: Any) -> None:
         self._times.estimate(sharding_options, sharder_data_map)
-        ours = {id(o): (o, o.tensor) for o in sharding_options if o.compute_kernel == KERNEL}
+        ours = [(o, o.tensor) for o in sharding_options if o.compute_kernel == KERNEL]
         # With no elements, the stock estimate is that of a step's inputs and outputs.
-        for option, table in ours.values():
+        for option, table in ours:
             option._tensor = _stand_in(table, 0)
         self._sizes.estimate(sharding_options, sharder_data_map)
-        for option, table in ours.values():
+        for option, table in ours:
             option._tensor = table
             params = _params_of(option, sharder_data_map[option.module_type_key].fused_params)
             for shard in option.shards:
