@@ -6,6 +6,7 @@ See docs/benchmarks.md.
 
 import argparse
 import importlib.util
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +86,8 @@ def main() -> int:
         raise UsageError(f"{sys.executable} has no TorchRec; run this with tools/python --torchrec")
     if not under_torchrun():
         start_processes(options.processes, tuned_environment())
-    # This must come before torch is imported.
+    # These must come before torch is imported. Our cache is on huge pages, so stock tables are too.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     share_cpu_features()
     import group
 
