@@ -42,11 +42,12 @@ std::string LabelOf(const RowInfo& info, bool baselines) {
 
 }  // namespace
 
-Adapter::Adapter(RowList rows, const Options& options, bool exact_iterations,
+Adapter::Adapter(RowList rows, const Options& options, bool exact_iterations, PerfettoTrace* trace,
                  std::function<void(const std::string&)> announce)
     : rows_(std::move(rows)),
       options_(options),
       exact_iterations_(exact_iterations),
+      trace_(trace),
       announce_(std::move(announce)) {
   for (const RowSpec& spec : rows_) {
     benchmark::RegisterBenchmark(spec.name, [this, &spec](benchmark::State& state) {
@@ -89,6 +90,7 @@ void Adapter::Open(const RowSpec& spec) {
       std::min(info.samples / current_->pairing->slice(Side::kOurs), kMostSampledRounds);
   current_->least_rounds =
       info.block > 0 ? kLeastBlocks : std::max({kLeastRounds, seconds, sampled});
+  if (trace_ != nullptr) trace_->Record(spec.name, *current_->pairing);
 }
 
 void Adapter::Measure(benchmark::State& state) {

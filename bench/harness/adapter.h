@@ -8,6 +8,7 @@
 
 #include "bench/harness/family.h"
 #include "bench/harness/pairing.h"
+#include "bench/harness/ranges.h"
 
 namespace benchmark {
 class State;
@@ -21,8 +22,8 @@ class Adapter {
   static constexpr char kSettingUp[] = "setting up ";
 
   // Registers `rows` with Google Benchmark. `exact_iterations` says that the user has fixed
-  // their number. `announce` is told what is about to take time.
-  Adapter(RowList rows, const Options& options, bool exact_iterations,
+  // their number. `announce` is told what is about to take time. `trace` may be null.
+  Adapter(RowList rows, const Options& options, bool exact_iterations, PerfettoTrace* trace,
           std::function<void(const std::string&)> announce);
 
   bool any_failed() const { return any_failed_; }
@@ -49,6 +50,7 @@ class Adapter {
   const RowList rows_;
   const Options options_;
   const bool exact_iterations_;
+  PerfettoTrace* const trace_;
   const std::function<void(const std::string&)> announce_;
   std::unique_ptr<Current> current_;
   bool any_failed_ = false;

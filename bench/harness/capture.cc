@@ -11,7 +11,7 @@
 namespace recperf::bench {
 namespace {
 
-void CaptureRow(const RowSpec& spec, const CommandLine& line) {
+void CaptureRow(const RowSpec& spec, const CommandLine& line, PerfettoTrace* trace) {
   const std::unique_ptr<Row> row = OpenRow(spec, line.options);
   std::vector<Side> sides = SidesOf(row->Info(), line.options.baselines);
   if (line.side) {
@@ -19,6 +19,7 @@ void CaptureRow(const RowSpec& spec, const CommandLine& line) {
     sides = {*line.side};
   }
   Pairing pairing(*row, sides, line.options.seed);
+  if (trace != nullptr) trace->Record(spec.name, pairing);
 
   // The clock starts inside the range, because a profiler can take seconds to start capturing.
   RECPERF_RANGE("timed");
@@ -31,12 +32,12 @@ void CaptureRow(const RowSpec& spec, const CommandLine& line) {
 
 }  // namespace
 
-int Capture(const RowList& rows, const CommandLine& line) {
+int Capture(const RowList& rows, const CommandLine& line, PerfettoTrace* trace) {
   bool captured = false;
   bool failed = false;
   for (const RowSpec& spec : rows) {
     try {
-      CaptureRow(spec, line);
+      CaptureRow(spec, line, trace);
       std::cout << "captured " << spec.name << '\n';
       captured = true;
     } catch (const SkipRow& reason) {
@@ -46,6 +47,7 @@ int Capture(const RowList& rows, const CommandLine& line) {
       failed = true;
     }
   }
+  if (trace != nullptr && captured) trace->Write();
   return captured && !failed ? 0 : 1;
 }
 

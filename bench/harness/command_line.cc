@@ -86,6 +86,8 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, const char* const* arg
            "For profilers: run each benchmark for this many seconds in the NVTX range `timed`, and "
            "report no times")
       .InRange(0, 3600);
+  flags.Add("--perfetto-out", &line.perfetto_out,
+            "Also record the ranges of a few rounds, and write them as a trace for Perfetto");
   flags.Add("--side", &side, "With --capture: the side to run")
       .OneOf({"all", "ours", "baseline", "ceiling"});
   for (const auto& [rank, family] : Families()) family->AddFlags(flags);
@@ -114,6 +116,8 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, const char* const* arg
   if (const char* filter = std::getenv("BENCHMARK_FILTER")) line.filter = filter;
   if (iterations > 0) TakeBenchmarkFlags({StrFormat("--benchmark_min_time={}x", iterations)}, line);
   TakeBenchmarkFlags(flags.Rest(), line);
+  if (!line.out.empty() && line.out.lexically_normal() == line.perfetto_out.lexically_normal())
+    throw InputError("--perfetto-out and --benchmark_out name the same file");
   return line;
 }
 

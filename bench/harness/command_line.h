@@ -16,6 +16,7 @@ struct CommandLine {
   // other than --benchmark_out.
   std::vector<std::string> benchmark_args;
   std::filesystem::path out;
+  std::filesystem::path perfetto_out;
   std::string filter;
   double min_seconds = 0;  // --benchmark_min_time, unless it counts iterations
   int64_t repetitions = 1;

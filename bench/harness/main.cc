@@ -73,6 +73,8 @@ void KeepFinished(ResultDraft& results) {
 
 int Main(CommandLine line) {
   SettleMalloc();
+  const auto trace =
+      line.perfetto_out.empty() ? nullptr : std::make_unique<PerfettoTrace>(line.perfetto_out);
   const RowList rows = SelectRows(CollectRows(line.options), line.filter);
   if (ServeIfAsked(rows, line.options)) return 0;
   if (line.dry_run) {
@@ -90,19 +92,22 @@ int Main(CommandLine line) {
   }
   InitializeGoogleBenchmark(line.benchmark_args);
   if (!line.list_only) Introduce(line.options);
-  if (!line.list_only && line.capture_seconds > 0) return Capture(rows, line);
+  if (!line.list_only && line.capture_seconds > 0) return Capture(rows, line, trace.get());
 
   if (!line.list_only) PrintExpectedTime(rows, line);
 
   Table table(rows);
-  Adapter adapter(rows, line.options, line.exact_iterations, [&](const std::string& activity) {
-    if (line.console) table.Announce(activity);
-    if (results && activity.starts_with(Adapter::kSettingUp)) KeepFinished(*results);
-  });
+  Adapter adapter(rows, line.options, line.exact_iterations, trace.get(),
+                  [&](const std::string& activity) {
+                    if (line.console) table.Announce(activity);
+                    if (results && activity.starts_with(Adapter::kSettingUp))
+                      KeepFinished(*results);
+                  });
   benchmark::RunSpecifiedBenchmarks(line.console ? &table : nullptr);
   benchmark::Shutdown();
   if (!line.list_only) Conclude(line.console ? std::cout : std::cerr);
   if (results) results->Finish();
+  if (trace && adapter.any_measured()) trace->Write();
   if (adapter.any_failed()) return 1;
   if (line.list_only || adapter.any_measured()) return 0;
   std::cerr << "error: nothing was measured: every benchmark was skipped\n";

@@ -9,9 +9,10 @@
 // needs no new version.
 //
 //   greeting             recperf version= build_mode= libtorch_version= librecperf= libtorch=
+//   ranges=
 //                        row name=          (once for each benchmark)
 //                        ready
-//   open name= count=    opened threads= block= baseline= [COUNTER=]...
+//   open name= count=    opened threads= block= baseline= [pin=] [COUNTER=]...
 //                        skipped reason=
 //   pin cpu=             ok                 (holds until close)
 //   run side= warm= n=   time seconds=      (`warm` untimed iterations, then n timed and drained)
@@ -19,6 +20,11 @@
 //
 // Any request may be answered by `failed reason=`. `open` sets a benchmark up and checks it, and
 // with count=1 sends its exact counters. `block` is above 0 for a benchmark with background work.
+// `pin` moves only the calling thread. One with threads or a block gets it only if it sends pin=1.
+//
+// A program that greets with ranges=1 also takes ranges=1 in `run`, if it was started with
+// RECPERF_RECORD_RANGES. `time` then has range0= self0= range1= ...: the name of each range, and
+// its self time in seconds over the n iterations, for at most kMostRanges of them.
 
 #pragma once
 
@@ -36,6 +42,7 @@ namespace recperf::lockstep {
 
 inline constexpr std::string_view kProtocolVersion = "1";
 inline constexpr const char* kSocketVariable = "RECPERF_SERVE_FD";
+inline constexpr size_t kMostRanges = 1000;
 
 struct Message {
   std::string kind;

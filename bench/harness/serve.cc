@@ -12,6 +12,7 @@
 #include "bench/harness/libtorch.h"
 #include "bench/harness/pairing.h"
 #include "bench/harness/protocol.h"
+#include "bench/harness/ranges.h"
 #include "lib/core/text.h"
 
 namespace recperf::bench {
@@ -54,7 +55,8 @@ class Server {
                    {"build_mode", description.context["build_mode"]},
                    {"libtorch_version", description.context["libtorch_version"]},
                    {"librecperf", LoadedPath("librecperf.so")},
-                   {"libtorch", LoadedPath("libtorch_cpu.so")}}});
+                   {"libtorch", LoadedPath("libtorch_cpu.so")},
+                   {"ranges", "1"}}});
     for (const RowSpec& spec : rows_) channel.Send({"row", {{"name", FullName(spec)}}});
     channel.Send({"ready"});
   }
@@ -103,7 +105,18 @@ class Server {
     Require(row_ != nullptr && request.Count("n") > 0, "run needs an open benchmark and a count");
     const Side side = request.Text("side") == "baseline" ? Side::kBaseline : Side::kOurs;
     if (const int64_t warm = request.Count("warm"); warm > 0) TimeSlice(*row_, side, warm);
-    return Message{"time"}.Set("seconds", TimeSlice(*row_, side, request.Count("n")));
+    const bool records = request.Count("ranges") > 0;
+    if (records) internal::StartRecordingRanges();
+    Message time{"time"};
+    time.Set("seconds", TimeSlice(*row_, side, request.Count("n")));
+    if (!records) return time;
+    size_t count = 0;
+    for (const auto& [range, seconds] : SelfSeconds(internal::StopRecordingRanges())) {
+      if (count == lockstep::kMostRanges) break;
+      time.fields[StrFormat("range{}", count)] = range;
+      time.Set(StrFormat("self{}", count++), seconds);
+    }
+    return time;
   }
 
   const RowList& rows_;

@@ -1,6 +1,7 @@
 #include "bench/input/cell_value.h"
 
 #include <algorithm>
+#include <regex>
 #include <string>
 
 #include "bench/input/log_text.h"
@@ -74,6 +75,33 @@ CellValue ParseCell(std::string_view cell) {
   }
   value.negative = negative && value.integer != 0;
   return value;
+}
+
+bool IsFilled(std::string_view cell) {
+  const Kind kind = ParseCell(cell).kind;
+  return kind != Kind::kEmpty && kind != Kind::kMissing;
+}
+
+bool IsDateOrTime(std::string_view cell) {
+  constexpr size_t kLongest = 64;
+  if (cell.size() > kLongest) return false;
+  static const std::regex kForms = [] {
+    const std::string part = R"([0-3]?\d)";
+    const std::string year = R"((19|20)\d\d)";
+    const std::string month = R"((jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?)";
+    const std::string zone = R"(( ?(z|[a-z]{3,4})?([+-]\d\d:?(\d\d)?)?))";
+    const std::string time = R"([0-2]?\d:[0-5]\d(:[0-6]\d([.,]\d+)?)?( ?[ap]m)?)" + zone;
+    const std::string date = StrFormat(
+        R"(({1}[-/.]{0}[-/.]{0}|{0}[-/. ]{0}[-/.,] ?{1}|{0}/{0}/\d\d|{0}[-/ ]{2}[-/ ]({1}|\d\d)|)"
+        "{2} +{0},?( {1})?)",
+        part, year, month);
+    return std::regex(
+        StrFormat(
+            R"(\[?(([a-z]{{3,9}},? )?{0}((t|:|,? +){1}( {2})?)?|{1}|{2}\d{{4}}t\d{{4,6}}{3})\]?)",
+            date, time, year, zone),
+        std::regex::icase);
+  }();
+  return std::regex_match(cell.begin(), cell.end(), kForms);
 }
 
 bool LooksNumeric(std::string_view cell) {

@@ -25,6 +25,12 @@ struct CellValue {
 // REQUIRES: `cell` is trimmed.
 CellValue ParseCell(std::string_view cell);
 
+// Whether it is neither empty nor the mark of a missing value.
+bool IsFilled(std::string_view cell);
+
+// Whether it is a date or a time of day, in one of their common written forms.
+bool IsDateOrTime(std::string_view cell);
+
 // Whether the cell is a number in any usual notation, or a hexadecimal hash; so not a column name.
 bool LooksNumeric(std::string_view cell);
 

@@ -4,6 +4,7 @@
 
 #include "bench/input/cell_value.h"
 #include "bench/input/log_text.h"
+#include "lib/core/checksum.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 
@@ -14,9 +15,8 @@ namespace {
 constexpr size_t kMostFolded = 10'000;
 
 bool LooksLikeList(std::string_view cell) {
-  if (cell.starts_with('[') || cell.find('|') != std::string_view::npos) return true;
-  return cell.find_first_not_of("0123456789 ,;^") == std::string_view::npos &&
-         cell.find_first_of(" ,;^") != std::string_view::npos;
+  return cell.starts_with('[') || cell.find_first_of(" \t,;^|\1\2") != std::string_view::npos ||
+         cell.find("::") != std::string_view::npos;
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ int64_t IdDictionary::Number(std::string_view cell, int64_t line) {
     case CellValue::Kind::kRounded:
       throw refuse("has lost digits as a floating-point number; export ids as integers or text");
     case CellValue::Kind::kFraction:
-      if (!allow_fractions_) throw refuse("is a fraction, not an id; choose other --columns");
+      if (role_ == Role::kIds) throw refuse("is a fraction, not an id; choose other --columns");
       [[fallthrough]];
     case CellValue::Kind::kText:
       return NumberText(cell, line);
@@ -60,7 +60,7 @@ int64_t IdDictionary::NumberText(std::string_view cell, int64_t line) {
   const auto [entry, added] = texts_.try_emplace(cell, size_);
   if (added) {
     ++size_;
-    if (LooksLikeList(cell)) lists_.Add(cell, line);
+    if (role_ == Role::kIds && LooksLikeList(cell)) lists_.Add(cell, line);
     if (folded_.size() < kMostFolded && !folded_.insert(FoldName(cell)).second) {
       near_twins_.Add(cell, line);
     }
@@ -68,13 +68,24 @@ int64_t IdDictionary::NumberText(std::string_view cell, int64_t line) {
   return entry->second;
 }
 
+std::vector<int64_t> IdDictionary::Values() const {
+  std::vector<int64_t> values(size_);
+  for (const auto& [value, number] : integers_[0]) values[number] = static_cast<int64_t>(value);
+  for (const auto& [value, number] : integers_[1]) values[number] = static_cast<int64_t>(-value);
+  for (const auto& [text, number] : texts_)
+    values[number] = static_cast<int64_t>(internal::Checksum(text));
+  return values;
+}
+
 void IdDictionary::AddNotes(std::vector<std::string>& notes) const {
-  const auto note = [&](const Tally& tally, std::string_view what) {
+  const auto note = [&](const Tally& tally, std::string_view what, std::string_view remedy = "") {
     if (tally.count == 0) return;
-    notes.push_back(StrFormat("column {}: {}, such as {}", Quoted(column_), what, tally.first));
+    notes.push_back(
+        StrFormat("column {}: {}, such as {}{}", Quoted(column_), what, tally.first, remedy));
   };
   note(missing_, StrFormat("took {} marks of a missing value as empty", missing_.count));
-  note(lists_, "took each cell as one id, though some look like lists");
+  note(lists_, "took each cell as one id, though some look like lists",
+       "; if they are, give --list-separator, or --bag-per-line for whole lines");
   note(near_twins_, "kept apart ids that differ only in case, spaces or dashes");
   if (text_.count * 4 < integer_cells_ && lists_.count == 0) {
     note(text_, StrFormat("took {} cells that are not whole numbers as ids too", text_.count));

@@ -15,9 +15,12 @@ class IdDictionary {
  public:
   static constexpr int64_t kNoId = -1;
 
-  // Fractions are refused unless `allow_fractions`: they are no ids, but may well name a bag.
-  IdDictionary(std::string column, bool allow_fractions)
-      : column_(std::move(column)), allow_fractions_(allow_fractions) {}
+  enum class Role {
+    kIds,
+    kKeys,  // names of bags, which may be fractions or look like lists
+  };
+
+  IdDictionary(std::string column, Role role) : column_(std::move(column)), role_(role) {}
 
   // The cell's number, or kNoId if it is empty or marks a missing value. Throws InputError.
   int64_t Number(std::string_view cell, int64_t line);
@@ -26,6 +29,9 @@ class IdDictionary {
   int64_t NewNumber() { return size_++; }
 
   int64_t size() const { return size_; }
+
+  // By number: an integer itself, or a hash of a text.
+  std::vector<int64_t> Values() const;
 
   // Reports cells that may not have meant what they were taken for.
   void AddNotes(std::vector<std::string>& notes) const;
@@ -46,7 +52,7 @@ class IdDictionary {
   int64_t NumberText(std::string_view cell, int64_t line);
 
   std::string column_;
-  bool allow_fractions_;
+  Role role_;
   int64_t size_ = 0;
   boost::unordered_flat_map<uint64_t, int64_t> integers_[2];  // Positive, then negative.
   boost::unordered_flat_map<std::string, int64_t, TextHash, std::equal_to<>> texts_;

@@ -1,6 +1,7 @@
 #include "bench/input/line_reader.h"
 
 #include <algorithm>
+#include <regex>
 #include <utility>
 
 #include "lib/core/error.h"
@@ -23,7 +24,6 @@ void RefuseKnownBinary(std::string_view start) {
       {0, "PK\3\4", "a zip archive, such as an Excel file"},
       {0, "\x80\2", "a Python pickle"},
       {0, "PAR1\x15", "a Parquet file"},
-      {0, "\x93NUMPY", "a NumPy array"},
       {0, "\x28\xb5\x2f\xfd", "compressed with zstd"},
       {0, "\3757zXZ", "compressed with xz"},
       {4, "1AY&SY", "compressed with bzip2"},
@@ -32,6 +32,13 @@ void RefuseKnownBinary(std::string_view start) {
       {0, "\xff\xfe\0\0"sv, "UTF-32"},
       {0, "\0\0\xfe\xff"sv, "UTF-32"},
   };
+  const std::string_view first_name = start.substr(0, 128);
+  if (start.starts_with("\x93NUMPY") ||
+      (start.starts_with("PK\3\4") && first_name.find(".npy") != std::string_view::npos)) {
+    throw InputError(
+        "it is a NumPy file (.npy or .npz), which does not say what its arrays mean; write the "
+        "ids as CSV with numpy.savetxt(path, ids, fmt='%d', delimiter=',')");
+  }
   for (const Format& format : kFormats) {
     if (start.substr(std::min(format.offset, start.size())).starts_with(format.magic)) {
       throw InputError(
@@ -41,6 +48,26 @@ void RefuseKnownBinary(std::string_view start) {
 }
 
 }  // namespace
+
+std::string TextAtStart(std::string_view start) {
+  std::string text = Decode(start, EncodingOf(start));
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  text.erase(0, text.find_first_not_of(" \t\r\n"));
+  return text;
+}
+
+void RefuseYaml(const std::filesystem::path& path, std::string_view start, const char* advice) {
+  const std::string text = TextAtStart(start);
+  if (text.find_first_of("{[") == 0) return;
+  // A key and then a nested entry, or a list of entries, behind any comments.
+  static const std::regex kStart(
+      R"(%YAML|((#.*|---|\w+:.*)?\r?\n)*(\w+: *\r?\n( *- | +)|- )\w+:( |\r?\n))");
+  static const std::regex kName(R"(\.ya?ml(\.gz)?$)", std::regex::icase);
+  if (std::regex_search(path.filename().string(), kName) ||
+      std::regex_search(text, kStart, std::regex_constants::match_continuous)) {
+    throw InputError(StrFormat("it is YAML, which recperf does not read; {}", advice));
+  }
+}
 
 LineReader::LineReader(ByteStream bytes) : bytes_(std::move(bytes)) {
   const std::string_view start = bytes_.TakeUpTo(kChunkBytes);
@@ -70,7 +97,22 @@ bool LineReader::Refill() {
   return !chunk.empty();
 }
 
+const std::vector<std::string>& LineReader::PeekFirstLines() {
+  constexpr size_t kMostBytes = 4 << 20;
+  for (size_t bytes = 0; std::ssize(first_lines_) < kFirstLines && bytes < kMostBytes;) {
+    const std::optional<std::string_view> line = ReadLine();
+    if (!line) break;
+    bytes += first_lines_.emplace_back(*line).size();
+  }
+  return first_lines_;
+}
+
 std::optional<std::string_view> LineReader::Next() {
+  if (given_ < first_lines_.size()) return first_lines_[given_++];
+  return ReadLine();
+}
+
+std::optional<std::string_view> LineReader::ReadLine() {
   size_t length = 0;
   bool ended = false;
   char all_bits = 0;

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "bench/input/byte_stream.h"
 #include "lib/support/decoding.h"
@@ -18,6 +19,15 @@
 namespace recperf::bench {
 
 inline constexpr size_t kMostLineBytes = size_t{16} << 20;
+// A file's layout is judged from so many lines, and its format from so many bytes.
+inline constexpr int64_t kFirstLines = 1000;
+inline constexpr size_t kStartBytes = 1024;
+
+// A file's first bytes as UTF-8, without a byte-order mark or leading white space.
+std::string TextAtStart(std::string_view start);
+
+// Throws InputError, which ends in `advice`, if the file's name or first bytes are YAML's.
+void RefuseYaml(const std::filesystem::path& path, std::string_view start, const char* advice);
 
 class LineReader {
  public:
@@ -27,10 +37,14 @@ class LineReader {
   // The next line without its end, valid until the next call; nothing after the last.
   std::optional<std::string_view> Next();
 
-  // Whether the file has ended in the middle of a line.
-  bool LastLineIsOpen() const { return last_line_is_open_; }
+  // Up to kFirstLines, which Next will give too. REQUIRES: Next has not been called.
+  const std::vector<std::string>& PeekFirstLines();
+
+  // Whether the last line of Next ends the file, and has no line end.
+  bool LastLineIsOpen() const { return last_line_is_open_ && given_ >= first_lines_.size(); }
 
  private:
+  std::optional<std::string_view> ReadLine();
   void Append(std::string_view chunk);
   bool Refill();
   std::string_view ToUtf8(std::string_view line);
@@ -44,6 +58,8 @@ class LineReader {
   bool last_line_is_open_ = false;
   std::string converted_;
   int64_t line_number_ = 0;
+  std::vector<std::string> first_lines_;
+  size_t given_ = 0;
 };
 
 }  // namespace recperf::bench

@@ -1,6 +1,7 @@
 #include "bench/input/log_columns.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "bench/input/cell_value.h"
@@ -22,7 +23,7 @@ bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> word
 
 bool AllCells(const LogLayout& layout, size_t column, bool (*test)(std::string_view)) {
   return std::ranges::all_of(
-      layout.sample, [&](const Cells& row) { return row[column].empty() || test(row[column]); });
+      layout.sample, [&](const Cells& row) { return !IsFilled(row[column]) || test(row[column]); });
 }
 
 // Seconds or milliseconds since 1970, from 1990 to 2040.
@@ -30,6 +31,38 @@ bool IsUnixTime(std::string_view cell) {
   const uint64_t value = ParseCell(cell).integer;
   const auto in_range = [](uint64_t time) { return time > 631'000'000 && time < 2'209'000'000; };
   return in_range(value) || in_range(value / 1000);
+}
+
+// Also 20210309, with or without an hour, minute and second.
+bool IsTimeAsNumber(std::string_view cell) {
+  const auto part = [cell](size_t at, size_t size, int least, int most) {
+    const int number = ParseNumber<int>(cell.substr(at, size)).value_or(-1);
+    return number >= least && number <= most;
+  };
+  return IsUnixTime(cell) || (cell.size() >= 8 && cell.size() <= 14 && cell.size() % 2 == 0 &&
+                              part(0, 4, 1990, 2040) && part(4, 2, 1, 12) && part(6, 2, 1, 31));
+}
+
+// Also in microseconds or nanoseconds. Twitter's ids look the same, so only a name can tell.
+bool IsFineTimeAsNumber(std::string_view cell) {
+  constexpr size_t kFinerDigits = 6;
+  return IsTimeAsNumber(cell) ||
+         (cell.size() > kFinerDigits && IsUnixTime(cell.substr(0, cell.size() - kFinerDigits)));
+}
+
+bool HoldsTimes(const LogLayout& layout, size_t column) {
+  const auto filled = [column](const Cells& row) { return IsFilled(row[column]); };
+  if (std::ranges::none_of(layout.sample, filled)) return false;
+  if (AllCells(layout, column, IsDateOrTime)) return true;
+  const std::string_view bare = BareName(layout.names[column]);
+  const std::string name = FoldName(bare);
+  if (ColumnNumber(name))
+    return layout.names.size() > 1 && AllCells(layout, column, IsTimeAsNumber);
+  const auto has = [&name](std::string_view word) { return name.find(word) != name.npos; };
+  const bool named_so = has("time") || has("date") || has("epoch") || name.ends_with("edat") ||
+                        bare.starts_with("ts_") || bare.ends_with("_ts") ||
+                        IsOneOf(name, {"day", "hour", "dt", "ds", "created"});
+  return named_so && !IsIdName(name) && AllCells(layout, column, IsFineTimeAsNumber);
 }
 
 // Where Criteo's hashes start, or 0 if this is another log. Its test set has no label.
@@ -54,10 +87,10 @@ bool CouldHoldIds(const LogLayout& layout, size_t column) {
                 [](std::string_view cell) { return ParseCell(cell).kind != Kind::kFraction; })) {
     return false;
   }
-  const std::string name = FoldName(layout.names[column]);
-  if (ColumnNumber(name)) return layout.names.size() == 1 || !AllCells(layout, column, IsUnixTime);
-  return !IsOneOf(name, {"", "index", "unnamed:0", "label", "target", "click", "rating", "score",
-                         "weight", "count", "price", "timestamp", "time", "ts", "date"});
+  if (FoldName(layout.names[column]) == "unnamed:0") return false;
+  return !IsOneOf(FoldName(BareName(layout.names[column])),
+                  {"", "index", "indexlevel0", "label", "target", "click", "rating", "score",
+                   "weight", "count", "price", "timestamp", "time", "ts", "date"});
 }
 
 std::string ListColumns(const LogLayout& layout, const std::vector<size_t>& columns) {
@@ -69,12 +102,6 @@ std::string ListColumns(const LogLayout& layout, const std::vector<size_t>& colu
   return columns.size() > kMostListed ? list + ", ..." : list;
 }
 
-std::vector<size_t> AllColumns(const LogLayout& layout) {
-  std::vector<size_t> columns(layout.names.size());
-  std::iota(columns.begin(), columns.end(), 0);
-  return columns;
-}
-
 }  // namespace
 
 std::optional<size_t> ColumnNumber(std::string_view name) {
@@ -84,7 +111,7 @@ std::optional<size_t> ColumnNumber(std::string_view name) {
 }
 
 bool IsIdName(std::string_view name) {
-  const std::string word = FoldName(name.substr(0, name.find(':')));  // RecBole: user_id:token.
+  const std::string word = FoldName(BareName(name));
   if (word.ends_with("id") || word.ends_with("ids")) {
     return !IsOneOf(word, {"paid", "valid", "invalid", "grid", "android", "bid"});
   }
@@ -93,7 +120,8 @@ bool IsIdName(std::string_view name) {
                         "isbn", "key"});
 }
 
-void NameColumns(size_t width, LogLayout& layout, std::vector<std::string>& notes) {
+void NameColumns(size_t width, const LogFormat& format, LogLayout& layout,
+                 std::vector<std::string>& notes) {
   if (const size_t first_hash = FirstCriteoHash(layout, width)) {
     if (first_hash > kCriteoCounts) layout.names.emplace_back("label");
     for (size_t i = 1; i <= kCriteoCounts; ++i) layout.names.push_back(StrFormat("I{}", i));
@@ -108,16 +136,28 @@ void NameColumns(size_t width, LogLayout& layout, std::vector<std::string>& note
         "MovieLens");
   } else {
     for (size_t i = 1; i <= width; ++i) layout.names.push_back(std::to_string(i));
-    notes.push_back(StrFormat("no header: line {} is data, and columns are numbered from 1",
-                              layout.first_data_line));
+    notes.push_back(StrFormat("no header: line {} is data, and columns are numbered from 1{}",
+                              layout.first_data_line, format.Remedy("see --header-line")));
   }
 }
 
+std::vector<size_t> AllColumns(const LogLayout& layout) {
+  std::vector<size_t> columns(layout.names.size());
+  std::iota(columns.begin(), columns.end(), 0);
+  return columns;
+}
+
 size_t FindColumn(const LogLayout& layout, std::string_view name) {
-  std::vector<size_t> found = AllColumns(layout);
   const std::string folded = FoldName(name);
-  std::erase_if(found,
-                [&](size_t i) { return folded.empty() || FoldName(layout.names[i]) != folded; });
+  const auto matching = [&](const auto& part_of) {
+    std::vector<size_t> columns = AllColumns(layout);
+    std::erase_if(columns, [&](size_t i) {
+      return folded.empty() || FoldName(part_of(layout.names[i])) != folded;
+    });
+    return columns;
+  };
+  std::vector<size_t> found = matching(std::identity());
+  if (found.empty()) found = matching(BareName);
   const auto differs = [&](size_t i) { return layout.names[i] != Trim(name); };
   if (!std::ranges::all_of(found, differs)) std::erase_if(found, differs);
   if (found.size() == 1) return found.front();
@@ -155,7 +195,7 @@ std::string ColumnName(const LogLayout& layout, size_t column) {
 std::vector<size_t> ChooseIdColumns(const LogLayout& layout, std::optional<size_t> bag_column,
                                     std::vector<std::string>& notes) {
   std::vector<size_t> columns = AllColumns(layout);
-  std::erase_if(columns, [&](size_t i) { return i == bag_column; });
+  std::erase_if(columns, [&](size_t i) { return i == bag_column || HoldsTimes(layout, i); });
   const auto not_named_id = [&](size_t i) { return !IsIdName(layout.names[i]); };
   if (std::ranges::all_of(columns, not_named_id)) {
     std::erase_if(columns, [&](size_t i) { return !CouldHoldIds(layout, i); });

@@ -18,7 +18,10 @@ std::optional<size_t> ColumnNumber(std::string_view name);
 bool IsIdName(std::string_view name);
 
 // Names the columns of a log without a header: as their data set does if it is known, else 1, 2...
-void NameColumns(size_t width, LogLayout& layout, std::vector<std::string>& notes);
+void NameColumns(size_t width, const LogFormat& format, LogLayout& layout,
+                 std::vector<std::string>& notes);
+
+std::vector<size_t> AllColumns(const LogLayout& layout);
 
 // The index of the column with this name or number. Throws InputError unless there is just one.
 size_t FindColumn(const LogLayout& layout, std::string_view name);

@@ -10,6 +10,18 @@ namespace recperf::bench {
 
 using Cells = std::vector<std::string>;
 
+// What the user's flags say about a log.
+struct LogFormat {
+  std::string list_separator;  // Between the ids of a cell; " " stands for any run of spaces.
+  bool bag_per_line = false;   // Lines have any number of cells, which form one column.
+  int64_t header_line = -1;    // 0 if there is no header; -1 leaves that to be worked out.
+  bool no_quotes = false;
+  // False for a file that those flags do not apply to. Messages then leave them out.
+  bool has_flags = true;
+
+  std::string Remedy(const std::string& text) const { return has_flags ? "; " + text : ""; }
+};
+
 struct LogLayout {
   std::string separator;  // As for CellSplitter.
   char quote = '"';
@@ -23,6 +35,6 @@ struct LogLayout {
 // header. Adds its assumptions to `notes`. Throws InputError if the lines hold no table, or it
 // cannot be told whether there is a header.
 LogLayout DetectLayout(const std::vector<std::string>& lines, const Cells& wanted,
-                       std::vector<std::string>& notes);
+                       const LogFormat& format, std::vector<std::string>& notes);
 
 }  // namespace recperf::bench

@@ -11,54 +11,49 @@
 #include "lib/core/text.h"
 
 namespace recperf::bench {
-namespace {
 
-std::vector<std::string> ReadFirstLines(LineReader& reader) {
-  constexpr size_t kLines = 1000;
-  constexpr size_t kBytes = 4 << 20;
-  std::vector<std::string> lines;
-  for (size_t bytes = 0; lines.size() < kLines && bytes < kBytes; bytes += lines.back().size()) {
-    const std::optional<std::string_view> line = reader.Next();
-    if (!line) break;
-    lines.emplace_back(*line);
-  }
-  return lines;
-}
-
-}  // namespace
-
-LogReader::LogReader(ByteStream bytes, const Cells& wanted, std::vector<std::string>& notes)
+LogReader::LogReader(ByteStream bytes, const Cells& wanted, std::vector<std::string>& notes,
+                     LogFormat format)
     : notes_(notes),
       lines_(std::move(bytes)),
-      first_lines_(ReadFirstLines(lines_)),
-      layout_(DetectLayout(first_lines_, wanted, notes)),
+      format_(std::move(format)),
+      layout_(DetectLayout(lines_.PeekFirstLines(), wanted, format_, notes)),
       splitter_(layout_.separator, layout_.quote),
       first_column_is_numeric_(!layout_.sample.empty() &&
-                               std::ranges::any_of(layout_.sample.front().front(), IsDigit)),
-      lines_read_(layout_.first_data_line - 1) {}
+                               std::ranges::any_of(layout_.sample.front().front(), IsDigit)) {
+  for (; lines_read_ + 1 < layout_.first_data_line; ++lines_read_) lines_.Next();
+}
 
-std::optional<std::string_view> LogReader::NextLine() {
-  if (lines_read_++ < std::ssize(first_lines_)) return first_lines_[lines_read_ - 1];
-  return lines_.Next();
+std::span<const std::string_view> LogReader::CellsOf(size_t column) const {
+  return format_.bag_per_line ? cells() : std::span(cells()).subspan(column, 1);
+}
+
+bool LogReader::IsFirst(Oddity oddity) {
+  const unsigned bit = 1U << static_cast<unsigned>(oddity);
+  return (std::exchange(seen_oddities_, seen_oddities_ | bit) & bit) == 0;
 }
 
 bool LogReader::NextRecord() {
   record_line_ = lines_read_ + 1;
-  bool in_quotes = false;
-  while (const std::optional<std::string_view> line = NextLine()) {
+  const auto remedy = [this] { return format_.Remedy("if quotes mean nothing, give --no-quotes"); };
+  while (const std::optional<std::string_view> line = lines_.Next()) {
+    ++lines_read_;
     const CellSplitter::Result result = splitter_.Feed(*line);
-    if (result == CellSplitter::Result::kRecord) return true;
+    if (result == CellSplitter::Result::kOpenQuote) continue;
     if (result == CellSplitter::Result::kBadQuote) {
       throw InputError(
-          StrFormat("the quote that opens in line {} runs on to line {}; close or "
-                    "remove it",
-                    record_line_, lines_read_));
+          StrFormat("the quote that opens in line {} runs on to line {}; close or remove it{}",
+                    record_line_, lines_read_, remedy()));
     }
-    in_quotes = true;
+    if (lines_read_ > record_line_ && IsFirst(Oddity::kLongQuote)) {
+      notes_.push_back(StrFormat("took lines that a quote spans as one row, first lines {} to {}{}",
+                                 record_line_, lines_read_, remedy()));
+    }
+    return true;
   }
-  if (!in_quotes) return false;
-  throw InputError(
-      StrFormat("it is cut off, or the quote that opens in line {} is never closed", record_line_));
+  if (lines_read_ < record_line_) return false;
+  throw InputError(StrFormat("it is cut off, or the quote that opens in line {} is never closed{}",
+                             record_line_, remedy()));
 }
 
 bool LogReader::IsTotal() const {
@@ -66,7 +61,7 @@ bool LogReader::IsTotal() const {
   if (!first_column_is_numeric_ || first.empty() || std::ranges::any_of(first, IsDigit)) {
     return false;
   }
-  const std::string word = FoldName(first.substr(0, first.find(':')));
+  const std::string word = FoldName(BareName(first));
   return word == "total" || word == "totals" || word == "grandtotal" || word == "sum";
 }
 
@@ -85,10 +80,11 @@ void LogReader::CheckWidth() {
                                     [](std::string_view cell) { return cell.empty(); })) {
     return;
   }
-  const bool cut_off = found < width && !NextLine();
-  throw InputError(StrFormat("{}line {} has {} cell{} where the others have {}, separated by {}",
+  const bool cut_off = found < width && !lines_.Next();
+  throw InputError(StrFormat("{}line {} has {} cell{} where the others have {}, separated by {}{}",
                              cut_off ? "it is cut off: " : "", record_line_, found,
-                             found == 1 ? "" : "s", width, SeparatorName(layout_.separator)));
+                             found == 1 ? "" : "s", width, SeparatorName(layout_.separator),
+                             format_.Remedy("if each line is a bag, give --bag-per-line")));
 }
 
 // A file that is cut inside its last cell looks whole, unless such cells all have one length, as
@@ -101,7 +97,7 @@ void LogReader::CheckLastCell() {
   if (last_cells_++ == 0) last_cell_length_ = cell.size();
   if (cell.size() == last_cell_length_) return;
   if (cell.size() < last_cell_length_ && last_cell_length_ >= kShortestHash &&
-      last_cells_ > kEnoughCells && LastLineIsOpen() && lines_read_ >= std::ssize(first_lines_) &&
+      last_cells_ > kEnoughCells && lines_.LastLineIsOpen() &&
       ParseCell(cell).kind != CellValue::Kind::kMissing) {
     throw InputError(StrFormat(
         "it is cut off: line {} ends in {}, where the others have {} characters. If it is whole, "
@@ -111,28 +107,42 @@ void LogReader::CheckLastCell() {
   last_cell_length_ = std::string::npos;
 }
 
+bool LogReader::IsData() {
+  const auto skip = [this](Oddity oddity, const char* what, bool guessed = false) {
+    if (IsFirst(oddity)) {
+      notes_.push_back(StrFormat("skipped {}, from line {}{}", what, record_line_,
+                                 guessed ? format_.Remedy("--header-line keeps them") : ""));
+    }
+    return false;
+  };
+  const std::string_view first = cells().front();
+  if (first.starts_with('#') && ParseCell(first).kind == CellValue::Kind::kText &&
+      (first.starts_with("# ") || cells().size() != layout_.names.size())) {
+    return skip(Oddity::kComment, "comments");
+  }
+  if (layout_.has_header && std::ranges::equal(cells(), layout_.names))
+    return skip(Oddity::kHeader, "repeats of the header");
+  if (format_.header_line >= 0) return true;
+  if (IsTotal()) return skip(Oddity::kTotal, "totals", /*guessed=*/true);
+  return !IsTitle() || skip(Oddity::kTitle, "titles", /*guessed=*/true);
+}
+
 bool LogReader::Next() {
+  int64_t empty_line = 0;
   while (NextRecord()) {
-    const std::string_view first = cells().front();
-    if (std::ranges::all_of(cells(), &std::string_view::empty) || first == "```") continue;
-    if (first.starts_with('#') && ParseCell(first).kind == CellValue::Kind::kText &&
-        (first.starts_with("# ") || cells().size() != layout_.names.size())) {
-      if (comments_++ == 0)
-        notes_.push_back(StrFormat("skipped comments, from line {}", record_line_));
-    } else if (layout_.has_header && std::ranges::equal(cells(), layout_.names)) {
-      if (repeated_headers_++ == 0) {
-        notes_.push_back(StrFormat("skipped repeats of the header, from line {}", record_line_));
-      }
-    } else if (IsTotal()) {
-      notes_.push_back(StrFormat("skipped line {}, which is a total", record_line_));
-    } else if (IsTitle()) {
-      if (titles_++ == 0) notes_.push_back(StrFormat("skipped titles, from line {}", record_line_));
-    } else {
+    if (std::ranges::all_of(cells(), &std::string_view::empty)) {
+      if (empty_line == 0) empty_line = record_line_;
+    } else if (cells().front() != "```" && IsData()) {
+      if (empty_line > 0 && IsFirst(Oddity::kEmptyLine))
+        notes_.push_back(StrFormat("skipped empty lines, from line {}", empty_line));
+      if (format_.bag_per_line) return true;
       CheckWidth();
       CheckLastCell();
       return true;
     }
   }
+  if (format_.has_flags && lines_.LastLineIsOpen() && IsFirst(Oddity::kOpenEnd))
+    notes_.emplace_back("the last line has no line end: check that the file is not cut off");
   return false;
 }
 

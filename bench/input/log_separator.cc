@@ -11,9 +11,25 @@
 namespace recperf::bench {
 namespace {
 
+// A tie goes to the earlier one, which is rarer inside cells. Hive writes \1.
+constexpr const char* kSeparators[] = {"\1", "\t", "::", ";", ",", "|"};
+// No line holds it.
+constexpr char kNoQuote = '\0';
+
+size_t SplitRecords(const SplitLines& split) {
+  return std::ranges::count_if(split.records,
+                               [](const LogRecord& record) { return record.cells.size() > 1; });
+}
+
+// What separates the ids of a list can separate cells too only if the lists are in quotes.
+bool CanSeparateCells(const std::string& separator, std::span<const std::string> lines,
+                      const LogFormat& format) {
+  const auto has_quote = [](const std::string& line) { return line.find('"') != line.npos; };
+  return separator != format.list_separator || std::ranges::any_of(lines, has_quote);
+}
+
 bool SplitsMostRecords(const SplitLines& split) {
-  const size_t wide = std::ranges::count_if(
-      split.records, [](const LogRecord& record) { return record.cells.size() > 1; });
+  const size_t wide = SplitRecords(split);
   return wide > 0 && wide * 2 >= split.records.size();
 }
 
@@ -41,8 +57,10 @@ char QuoteOf(const std::string& separator, std::span<const std::string> lines) {
 
 }  // namespace
 
-SplitLines SplitAt(const std::string& separator, std::span<const std::string> lines, size_t first) {
-  SplitLines split{separator, QuoteOf(separator, lines.subspan(first))};
+SplitLines SplitAt(const std::string& separator, std::span<const std::string> lines, size_t first,
+                   const LogFormat& format) {
+  SplitLines split{separator,
+                   format.no_quotes ? kNoQuote : QuoteOf(separator, lines.subspan(first))};
   CellSplitter splitter(separator, split.quote);
   std::map<size_t, size_t> records_by_width;
   size_t start = first;
@@ -68,15 +86,15 @@ SplitLines SplitAt(const std::string& separator, std::span<const std::string> li
 }
 
 SplitLines SplitAtBestSeparator(std::span<const std::string> lines, size_t first,
-                                std::vector<std::string>& notes) {
+                                const LogFormat& format, std::vector<std::string>& notes) {
   SplitLines best;
   std::string rival;
-  // A tie goes to the separator that is rarer inside cells. Hive writes \1.
-  for (const char* separator : {"\1", "\t", "::", ";", ",", "|"}) {
-    SplitLines split = SplitAt(separator, lines, first);
+  for (const char* separator : kSeparators) {
+    if (!CanSeparateCells(separator, lines, format)) continue;
+    SplitLines split = SplitAt(separator, lines, first, format);
     if (!SplitsMostRecords(split) || split.regular < best.regular) continue;
     if (split.regular == best.regular) {
-      rival = separator;
+      if (separator != format.list_separator) rival = separator;
     } else {
       best = std::move(split);
       rival.clear();
@@ -88,8 +106,25 @@ SplitLines SplitAtBestSeparator(std::span<const std::string> lines, size_t first
                               Printable(rival)));
   }
   if (best.regular > 0) return best;
-  SplitLines spaces = SplitAt(" ", lines, first);
-  return SpacesSeparate(spaces) ? std::move(spaces) : SplitAt("", lines, first);
+  SplitLines spaces = SplitAt(" ", lines, first, format);
+  if (CanSeparateCells(" ", lines, format) && SpacesSeparate(spaces)) return spaces;
+  return SplitAt("", lines, first, format);
+}
+
+SplitLines SplitAtCommonestSeparator(std::span<const std::string> lines, size_t first,
+                                     const LogFormat& format, std::vector<std::string>& notes) {
+  SplitLines best = SplitAt(" ", lines, first, format);
+  // Spaces also stand beside other separators, and inside ids.
+  size_t most = SplitRecords(best) / 2;
+  for (const char* separator : kSeparators) {
+    SplitLines split = SplitAt(separator, lines, first, format);
+    if (SplitRecords(split) <= most) continue;
+    most = SplitRecords(split);
+    best = std::move(split);
+  }
+  notes.push_back(StrFormat("took {} as the separator; a first line sep=X names another",
+                            SeparatorName(best.separator)));
+  return best;
 }
 
 std::string SeparatorName(const std::string& separator) {

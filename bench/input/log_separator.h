@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "bench/input/log_layout.h"
+
 namespace recperf::bench {
 
 struct LogRecord {
@@ -23,11 +25,16 @@ struct SplitLines {
 };
 
 // Splits lines[first...] at the given separator.
-SplitLines SplitAt(const std::string& separator, std::span<const std::string> lines, size_t first);
+SplitLines SplitAt(const std::string& separator, std::span<const std::string> lines, size_t first,
+                   const LogFormat& format);
 
 // Splits them at the separator that gives most records the same width, and notes any tie.
 SplitLines SplitAtBestSeparator(std::span<const std::string> lines, size_t first,
-                                std::vector<std::string>& notes);
+                                const LogFormat& format, std::vector<std::string>& notes);
+
+// For lines of any length: splits them at the separator that most of them have, and notes which.
+SplitLines SplitAtCommonestSeparator(std::span<const std::string> lines, size_t first,
+                                     const LogFormat& format, std::vector<std::string>& notes);
 
 // Such as "a tab", for a message.
 std::string SeparatorName(const std::string& separator);

@@ -35,6 +35,14 @@ std::string_view Trim(std::string_view text) {
   return text;
 }
 
+std::string_view Inside(std::string_view text, std::initializer_list<std::string_view> pairs) {
+  for (const std::string_view pair : pairs) {
+    if (text.size() > 1 && text.front() == pair[0] && text.back() == pair[1])
+      return Trim(text.substr(1, text.size() - 2));
+  }
+  return text;
+}
+
 std::string FoldName(std::string_view name) {
   std::u32string folded;
   for (const char32_t c : utf_to_utf<char32_t>(std::string(name))) {

@@ -1,10 +1,14 @@
 #include "bench/input/model_file.h"
 
 #include <algorithm>
+#include <functional>
+#include <nlohmann/json.hpp>
 #include <set>
 
+#include "bench/input/line_reader.h"
 #include "bench/input/log_text.h"
 #include "bench/input/record_file.h"
+#include "bench/input/tbe_data_config.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/tbe/names.h"
@@ -20,7 +24,7 @@ const std::vector<FieldNames> kFields = {
     {"dtype", "data_type", "weights_precision", "precision"},
     {"pooling", "pooling_mode"},
     {"column", "log_column", "feature", "feature_name", "feature_names"},
-    {"bag_size", "pooling_factor"},
+    {"bag_size", "pooling_factor", "pooling_factors"},
     {"alpha", "zipf"},
     {"optimizer", "optimiser"},
     {"batch_size", "batch"},
@@ -46,7 +50,30 @@ void TakeModelSettings(const Record& record, ModelFile& model) {
     if (value) setting = value;
   };
   take("optimizer", Choice<OptimizerKind>(record, "optimizer"), model.optimizer);
-  take("batch_size", record.Count("batch_size", 1, 1 << 18), model.batch_size);
+  take("batch_size", record.Count("batch_size", 1, kMostBatchSize), model.batch_size);
+}
+
+// A list has a number for each feature.
+std::optional<double> NumberOf(const Record& record, const char* field, double least, double most,
+                               size_t feature, size_t features) {
+  const std::vector<std::string> items = record.List(field);
+  if (items.empty()) return std::nullopt;
+  if (items.size() > 1 && items.size() != features)
+    record.Refuse(field, StrFormat("has {} values for {} features", items.size(), features));
+  return record.With(field, items[feature % items.size()]).Number(field, least, most);
+}
+
+std::vector<ModelFile::Feature> FeaturesOf(const Record& record, const Record& bags,
+                                           const Record& skews) {
+  const std::vector<std::string> columns = record.List("column");
+  if (std::ssize(columns) > kMostRecords) record.Refuse("column", "lists too many features");
+  std::vector<ModelFile::Feature> features(std::max<size_t>(columns.size(), 1));
+  for (size_t f = 0; f < features.size(); ++f) {
+    if (!columns.empty()) features[f].column = columns[f];
+    features[f].bag_size = NumberOf(bags, "bag_size", 0.01, kMostBagSize, f, features.size());
+    features[f].alpha = NumberOf(skews, "alpha", 0, 10, f, features.size());
+  }
+  return features;
 }
 
 // `defaults` are the settings beside a JSON list.
@@ -57,41 +84,34 @@ ModelFile::Table TableOf(const Record& record, const Record& defaults) {
   for (const char* field : {"rows", "dim"}) {
     if (!with(field).Text(field)) record.Refuse(field, "is missing");
   }
-  if (record.Text("column").value_or("").starts_with('[')) {
-    record.Refuse("column", "is a list, but a table reads one column");
-  }
   return {.name = record.Text("name").value_or(""),
           .rows = *with("rows").Count("rows", 1, kMostModelRows),
           .dim = *with("dim").Count("dim", 1, kMaxDim),
           .precision = Choice<Precision>(with("dtype"), "dtype"),
           .pooling = Choice<Pooling>(with("pooling"), "pooling"),
-          .column = record.Text("column"),
-          .bag_size = with("bag_size").Number("bag_size", 0.01, 4096),
-          .alpha = with("alpha").Number("alpha", 0, 10)};
+          .features = FeaturesOf(record, with("bag_size"), with("alpha"))};
 }
 
 // A gap in a field that other tables have may be a mistake.
 void NoteGaps(ModelFile& model) {
   const auto note = [&model](const char* name, auto field) {
-    const auto gaps = std::ranges::count_if(
-        model.tables, [field](const ModelFile::Table& table) { return !(table.*field); });
+    const auto gaps = std::ranges::count_if(model.tables, [field](const ModelFile::Table& table) {
+      return !std::invoke(field, table);
+    });
     if (gaps == 0 || gaps == std::ssize(model.tables)) return;
     model.notes.push_back(StrFormat("{} is missing for {} of {} tables; they take the default",
                                     name, gaps, model.tables.size()));
   };
   note("dtype", &ModelFile::Table::precision);
   note("pooling", &ModelFile::Table::pooling);
-  note("bag_size", &ModelFile::Table::bag_size);
-  note("alpha", &ModelFile::Table::alpha);
+  note("bag_size", [](const ModelFile::Table& table) { return table.features[0].bag_size; });
+  note("alpha", [](const ModelFile::Table& table) { return table.features[0].alpha; });
 }
 
-ModelFile Read(const std::filesystem::path& path) {
-  const RecordFile file =
-      ReadRecordFile(path, kFields, /*required=*/2, {"tables", "embedding_tables", "embeddings"});
+ModelFile ModelOf(const RecordFile& file) {
   ModelFile model{.notes = file.notes};
   TakeModelSettings(file.settings, model);
   std::set<std::string> names;
-  int64_t rows = 0;
   for (const Record& record : file.records) {
     const std::string name = FoldName(record.Text("name").value_or(""));
     if ((name == "total" || name == "total:" || name == "sum") && &record == &file.records.back()) {
@@ -103,11 +123,29 @@ ModelFile Read(const std::filesystem::path& path) {
     if (!table.name.empty() && !names.insert(table.name).second) {
       record.Refuse("name", "is already that of another table");
     }
-    rows += table.rows;
-    if (rows > kMostModelRows) record.Refuse("rows", "brings the model to over 10^12 rows");
   }
   if (model.tables.empty()) throw InputError("it lists no tables");
   NoteGaps(model);
+  return model;
+}
+
+ModelFile Read(const std::filesystem::path& path) {
+  const RecordFormat format{kFields, /*required=*/2, {"tables", "embedding_tables", "embeddings"}};
+  ByteStream bytes(path);
+  RefuseYaml(path, bytes.Peek(kStartBytes),
+             "save it as JSON, as with json.dump(yaml.safe_load(file), out) in Python");
+  const auto json = ParseIfJson(bytes);
+  ModelFile model = !json ? ModelOf(ReadDelimitedRecords(std::move(bytes), format))
+                    : IsTbeDataConfig(*json) ? ReadTbeDataConfig(*json)
+                                             : ModelOf(RecordsOfJson(*json, format));
+  int64_t rows = 0;
+  int64_t features = 0;
+  for (const ModelFile::Table& table : model.tables) {
+    rows += table.rows;
+    features += std::ssize(table.features);
+  }
+  if (rows > kMostModelRows) throw InputError("its tables have over 10^12 rows");
+  if (features > kMostRecords) throw InputError(StrFormat("it has over {} features", kMostRecords));
   return model;
 }
 

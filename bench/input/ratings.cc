@@ -26,8 +26,7 @@ size_t ChooseColumn(const LogLayout& layout, size_t role) {
   if (layout.names.front() == "1") return FindColumn(layout, std::to_string(role + 1));
   for (const std::string& usual : kUsualNames[role]) {
     for (const std::string& name : layout.names) {
-      // RecBole writes user_id:token.
-      if (FoldName(name.substr(0, name.find(':'))) == usual) return FindColumn(layout, name);
+      if (FoldName(BareName(name)) == usual) return FindColumn(layout, name);
     }
   }
   throw InputError(StrFormat("no column is named like '{}'; give --columns USER,ITEM,RATING",
@@ -74,8 +73,8 @@ Ratings Read(const std::filesystem::path& path, const std::vector<std::string>& 
                   Quoted(ColumnName(layout, rating))));
   }
 
-  IdDictionary users(ColumnName(layout, user), /*allow_fractions=*/false);
-  IdDictionary items(ColumnName(layout, item), /*allow_fractions=*/false);
+  IdDictionary users(ColumnName(layout, user), IdDictionary::Role::kIds);
+  IdDictionary items(ColumnName(layout, item), IdDictionary::Role::kIds);
   int64_t skipped = 0;
   while (log.Next()) {
     const std::vector<std::string_view>& cells = log.cells();

@@ -11,7 +11,6 @@
 #include "bench/input/log_text.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
-#include "lib/support/decoding.h"
 #include "lib/support/units.h"
 
 namespace recperf::bench {
@@ -19,11 +18,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr size_t kMostRecords = 16'384;
 constexpr size_t kMostJsonBytes = 4 << 20;
 
 bool IsNamed(const FieldNames& names, std::string_view name) {
-  return std::ranges::count(names, FoldName(name), FoldName) > 0;
+  return std::ranges::count(names, FoldName(BareName(name)), FoldName) > 0;
 }
 
 // Maps the file's names to fields, and remembers which it has seen.
@@ -61,7 +59,7 @@ class Names {
 };
 
 Record& AddRecord(RecordFile& file, std::string where) {
-  if (file.records.size() == kMostRecords) {
+  if (std::ssize(file.records) == kMostRecords) {
     throw InputError(StrFormat("it lists more than {} entries", kMostRecords));
   }
   return file.records.emplace_back(std::move(where));
@@ -88,12 +86,18 @@ Json ParseJson(ByteStream bytes) {
     text += '\n';
     if (text.size() > kMostJsonBytes) throw InputError("it is over 4 MiB of JSON");
   }
-  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+  // The parser would keep only the last of two equal keys.
+  std::vector<std::set<std::string>> keys;
+  const auto check = [&keys](int depth, Json::parse_event_t event, Json& value) {
     if (depth > 16) throw InputError("its JSON is nested too deeply");
+    if (event == Json::parse_event_t::object_start) keys.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys.pop_back();
+    if (event == Json::parse_event_t::key && !keys.back().insert(value).second)
+      throw InputError(StrFormat("it has the key {} twice", Quoted(value.get<std::string>())));
     return true;
   };
   try {
-    return Json::parse(text, limit_depth, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    return Json::parse(text, check, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     throw InputError("it is not valid JSON: " + Printable(what.substr(what.find(' ') + 1, 200)));
@@ -115,6 +119,8 @@ void ReadJson(const Json& root, const FieldNames& list_names, Names& names, Reco
   if (root.is_object()) {
     for (const auto& [name, value] : root.items()) {
       if (IsNamed(list_names, name) && value.is_structured()) {
+        if (list != nullptr)
+          throw InputError(StrFormat("{} is a second list; join them", Quoted(name)));
         list = &value;
       } else {
         set(file.settings, name, value);
@@ -131,12 +137,10 @@ void ReadJson(const Json& root, const FieldNames& list_names, Names& names, Reco
   }
 }
 
-// Behind any comment or fence.
-bool LooksLikeJson(std::string_view start) {
-  std::string text = Decode(start, EncodingOf(start));
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  text.erase(0, text.find_first_not_of(" \t\r\n"));
-  return text.find_first_of("{[/") == 0 || text.starts_with("```json");
+RecordFile Finished(RecordFile file, const Names& names, const RecordFormat& format) {
+  if (file.records.empty()) throw InputError("it lists no " + format.list.front());
+  names.Finish(format.required, file.notes);
+  return file;
 }
 
 }  // namespace
@@ -157,6 +161,22 @@ std::optional<std::string> Record::Text(const std::string& field) const {
   if (text.empty() || text == "-" || ParseCell(text).kind == CellValue::Kind::kMissing)
     return std::nullopt;
   return text;
+}
+
+std::vector<std::string> Record::List(const std::string& field) const {
+  std::string text = Text(field).value_or("");
+  std::vector<std::string> items;
+  const bool bracketed = text.starts_with('[') && text.ends_with(']');
+  ForEachInList(text, bracketed ? "," : "|", [&items](std::string_view item) {
+    if (!item.empty()) items.emplace_back(item);
+  });
+  return items;
+}
+
+Record Record::With(const std::string& field, std::string value) const {
+  Record changed = *this;
+  changed.values_[field] = std::move(value);
+  return changed;
 }
 
 std::optional<double> Record::Parse(const std::string& field, bool whole, double least,
@@ -191,21 +211,28 @@ void Record::Refuse(const std::string& field, const std::string& why) const {
   throw InputError(StrFormat("{}: {} {}{}", where_, field, value ? Quoted(*value) + " " : "", why));
 }
 
-RecordFile ReadRecordFile(const std::filesystem::path& path, const std::vector<FieldNames>& fields,
-                          size_t required, const FieldNames& list) {
+std::optional<Json> ParseIfJson(ByteStream& bytes) {
+  // Behind any comment or fence.
+  const std::string text = TextAtStart(bytes.Peek(kStartBytes));
+  if (text.find_first_of("{[/") != 0 && !text.starts_with("```json")) return std::nullopt;
+  return std::make_optional(ParseJson(std::move(bytes)));
+}
+
+RecordFile RecordsOfJson(const Json& root, const RecordFormat& format) {
   RecordFile file;
-  Names names(fields);
-  ByteStream bytes(path);
-  if (LooksLikeJson(bytes.Peek(1024))) {
-    ReadJson(ParseJson(std::move(bytes)), list, names, file);
-  } else {
-    Cells known;
-    for (const FieldNames& field : fields) known.insert(known.end(), field.begin(), field.end());
-    ReadDelimited(std::move(bytes), known, names, file);
-  }
-  if (file.records.empty()) throw InputError("it lists no " + list.front());
-  names.Finish(required, file.notes);
-  return file;
+  Names names(format.fields);
+  ReadJson(root, format.list, names, file);
+  return Finished(std::move(file), names, format);
+}
+
+RecordFile ReadDelimitedRecords(ByteStream bytes, const RecordFormat& format) {
+  RecordFile file;
+  Names names(format.fields);
+  Cells known;
+  for (const FieldNames& field : format.fields)
+    known.insert(known.end(), field.begin(), field.end());
+  ReadDelimited(std::move(bytes), known, names, file);
+  return Finished(std::move(file), names, format);
 }
 
 }  // namespace recperf::bench

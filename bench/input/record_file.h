@@ -5,13 +5,17 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "bench/input/byte_stream.h"
+
 namespace recperf::bench {
+
+inline constexpr int64_t kMostRecords = 16'384;
 
 // A field's name, then the other names that it may go by. They match as column names do.
 using FieldNames = std::vector<std::string>;
@@ -28,6 +32,10 @@ class Record {
   // Even if it is such a mark.
   std::string Verbatim(const std::string& field) const;
   std::optional<std::string> Text(const std::string& field) const;
+  // The items of [a, b], ["a", "b"] or a|b. Any other text is one item.
+  std::vector<std::string> List(const std::string& field) const;
+  // The same record with another value.
+  Record With(const std::string& field, std::string value) const;
   // 2500000, 2,500,000, 2_500_000, 2.5e6 or 2.5M.
   std::optional<int64_t> Count(const std::string& field, int64_t least, int64_t most) const;
   // 2.5 or 2,5.
@@ -50,9 +58,17 @@ struct RecordFile {
   std::vector<std::string> notes;  // assumptions, and the fields that were ignored
 };
 
-// `list` names the list in a JSON object. The file must have each of the first `required` fields.
-// Throws InputError, which does not name the file.
-RecordFile ReadRecordFile(const std::filesystem::path& path, const std::vector<FieldNames>& fields,
-                          size_t required, const FieldNames& list);
+struct RecordFormat {
+  std::vector<FieldNames> fields;
+  size_t required;  // the file must have each of the first so many
+  FieldNames list;  // names the list in a JSON object
+};
+
+// These throw InputError, which does not name the file.
+
+// Nothing, and `bytes` is left alone, if it is not JSON.
+std::optional<nlohmann::ordered_json> ParseIfJson(ByteStream& bytes);
+RecordFile RecordsOfJson(const nlohmann::ordered_json& root, const RecordFormat& format);
+RecordFile ReadDelimitedRecords(ByteStream bytes, const RecordFormat& format);
 
 }  // namespace recperf::bench

@@ -26,8 +26,7 @@ struct SavedTensor {
 
 class TorchFile {
  public:
-  // How many bytes of a file's start Recognizes needs.
-  static constexpr size_t kStartBytes = 1024;
+  // By a file's first kibibyte.
   static bool Recognizes(std::string_view start);
 
   // Reads the list of tensors: one, or a tuple, list or dict of them. `stream` is at the file's

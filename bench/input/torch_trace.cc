@@ -4,7 +4,6 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstring>
 #include <numeric>
-#include <ranges>
 
 #include "bench/input/log_columns.h"
 #include "bench/input/log_text.h"
@@ -44,44 +43,99 @@ const SavedTensor* Find(const TorchFile& file, size_t place,
   return place < tensors.size() && tensors[place].name.empty() ? &tensors[place] : nullptr;
 }
 
-// The bags of all tables, table after table.
-struct BagOffsets {
+// The file holds the bags of all tables, table after table.
+struct Shape {
   int64_t tables = 1;
   int64_t samples = 0;
-  std::vector<int64_t> offsets;
-
-  int64_t Start(size_t table, int64_t sample) const { return offsets[table * samples + sample]; }
 };
 
-BagOffsets ReadBagOffsets(ByteStream& stream, TorchFile& file, const SavedTensor& indices,
-                          const SavedTensor& offsets, std::vector<std::string>& notes) {
-  BagOffsets bags{.samples = offsets.elements - 1};
+Shape ShapeOf(const TorchFile& file, const SavedTensor& offsets, std::vector<std::string>& notes) {
+  Shape shape{.samples = offsets.elements - 1};
   const SavedTensor* lengths = Find(file, 2, {"lengths"});
-  if (lengths != nullptr && lengths->elements != bags.samples) {
+  if (lengths != nullptr && lengths->elements != shape.samples) {
     throw InputError(StrFormat("it has {} lengths, so it needs {} offsets, not {}",
                                lengths->elements, lengths->elements + 1, offsets.elements));
   }
-  if (bags.samples < 1) throw InputError("it holds no bag");
+  if (shape.samples < 1) throw InputError("it holds no bag");
   if (lengths != nullptr && lengths->shape.size() == 2) {
-    bags.tables = lengths->shape[0];
-    bags.samples = lengths->shape[1];
+    shape = {lengths->shape[0], lengths->shape[1]};
   } else {
     notes.emplace_back("it has no lengths of shape [tables, samples]: took all bags as one table");
   }
-  if (bags.tables > kMostTables) {
-    throw InputError(StrFormat("it has {} tables; the limit is {}", bags.tables, kMostTables));
+  if (shape.tables > kMostTables) {
+    throw InputError(StrFormat("it has {} tables; the limit is {}", shape.tables, kMostTables));
   }
+  return shape;
+}
+
+// The offsets of the chosen tables, for the most samples, and at least one, whose ids are within
+// `max_ids`. Each table may lower that number, so the earlier ones are cut as it goes.
+class KeptOffsets {
+ public:
+  KeptOffsets(int64_t samples, int64_t max_ids) : samples_(samples), max_ids_(max_ids) {}
+
+  void StartTable(int64_t offset) { tables_.push_back({offset}); }
+
+  // The end of the current table's next bag.
+  void Add(int64_t offset) {
+    std::vector<int64_t>& table = tables_.back();
+    const int64_t sample = std::ssize(table) - 1;
+    if (sample == samples_) return;
+    if (tables_.size() == 1) ids_up_to_.push_back(0);
+    if (ids_up_to_[sample] + offset - table.front() <= max_ids_ || sample == 0) {
+      ids_up_to_[sample] += offset - table.front();
+      return table.push_back(offset);
+    }
+    samples_ = sample;
+    for (std::vector<int64_t>& earlier : tables_) {
+      earlier.resize(samples_ + 1);
+      if (earlier.capacity() > 4 * earlier.size()) earlier.shrink_to_fit();
+    }
+  }
+
+  int64_t samples() const { return samples_; }
+  int64_t ids() const { return ids_up_to_[samples_ - 1]; }
+  // In the file's order.
+  std::vector<std::vector<int64_t>>& tables() { return tables_; }
+
+ private:
+  int64_t samples_;
+  const int64_t max_ids_;
+  std::vector<int64_t> ids_up_to_;  // each sample, in the tables so far
+  std::vector<std::vector<int64_t>> tables_;
+};
+
+// REQUIRES: `chosen` is sorted.
+KeptOffsets ReadOffsets(ByteStream& stream, TorchFile& file, const SavedTensor& offsets,
+                        int64_t indices, Shape shape, const std::vector<size_t>& chosen,
+                        int64_t max_ids, std::vector<std::string>& notes) {
+  KeptOffsets kept(shape.samples, max_ids);
+  int64_t last = 0;
+  int64_t all_ids = 0;
+  bool rising = true;
   file.Scan([&](const std::string& storage) {
     if (storage != offsets.storage) return;
     file.MoveTo(offsets, 0);
-    ForEach(stream, offsets, offsets.elements, [&](int64_t at) { bags.offsets.push_back(at); });
+    ForEach(stream, offsets, 1, [&](int64_t offset) { rising = offset == 0; });
+    for (int64_t table = 0; table < shape.tables; ++table) {
+      const bool wanted = std::ranges::binary_search(chosen, static_cast<size_t>(table));
+      const int64_t first = last;
+      if (wanted) kept.StartTable(first);
+      ForEach(stream, offsets, shape.samples, [&](int64_t offset) {
+        rising &= offset >= last && offset <= indices;
+        if (rising) last = offset;
+        if (wanted) kept.Add(last);
+      });
+      if (wanted) all_ids += last - first;
+    }
   });
-  if (bags.offsets.front() != 0 || bags.offsets.back() != indices.elements ||
-      !std::ranges::is_sorted(bags.offsets)) {
-    throw InputError(
-        StrFormat("its offsets do not rise from 0 to its {} indices", indices.elements));
+  if (!rising || last != indices)
+    throw InputError(StrFormat("its offsets do not rise from 0 to its {} indices", indices));
+  if (kept.samples() < shape.samples) {
+    notes.push_back(StrFormat("took the first {} of {} samples, with {} of {} ids; see --max-ids",
+                              kept.samples(), shape.samples, kept.ids(), all_ids));
   }
-  return bags;
+  return kept;
 }
 
 std::string TableName(size_t table) { return StrFormat("table_{}", table); }
@@ -95,27 +149,9 @@ std::vector<size_t> ChooseTables(int64_t tables, const std::vector<std::string>&
   return FindColumns(layout, columns);
 }
 
-// The most samples, and at least one, whose ids are within `max_ids`.
-int64_t SamplesToKeep(const BagOffsets& bags, const std::vector<size_t>& chosen, int64_t max_ids,
-                      std::vector<std::string>& notes) {
-  const auto ids_in = [&](int64_t samples) {
-    int64_t ids = 0;
-    for (const size_t table : chosen) ids += bags.Start(table, samples) - bags.Start(table, 0);
-    return ids;
-  };
-  if (ids_in(bags.samples) <= max_ids) return bags.samples;
-  const auto counts = std::views::iota(int64_t{1}, bags.samples + 1);
-  const int64_t kept =
-      std::max<int64_t>(*std::ranges::upper_bound(counts, max_ids, {}, ids_in) - 1, 1);
-  notes.push_back(StrFormat("took the first {} of {} samples, with {} of {} ids; see --max-ids",
-                            kept, bags.samples, ids_in(kept), ids_in(bags.samples)));
-  return kept;
-}
-
 }  // namespace
 
 Trace ReadTorchTrace(ByteStream& stream, const TraceOptions& options) {
-  if (!options.bag_by.empty()) throw InputError("a .pt trace has its own bags; drop --bag-by");
   TorchFile file(stream);
   const SavedTensor* indices = Find(file, 0, {"indices", "values", "ids"});
   const SavedTensor* offsets = Find(file, 1, {"offsets"});
@@ -123,32 +159,37 @@ Trace ReadTorchTrace(ByteStream& stream, const TraceOptions& options) {
     throw InputError("it lacks indices or offsets; a trace is (indices, offsets, lengths)");
   }
   Trace trace;
-  const BagOffsets bags = ReadBagOffsets(stream, file, *indices, *offsets, trace.notes);
-  const std::vector<size_t> chosen = ChooseTables(bags.tables, options.columns);
-  trace.rows = trace.bags = SamplesToKeep(bags, chosen, options.max_ids, trace.notes);
-  trace.tables.resize(chosen.size());
-
+  const Shape shape = ShapeOf(file, *offsets, trace.notes);
+  const std::vector<size_t> chosen = ChooseTables(shape.tables, options.columns);
   std::vector<size_t> file_order(chosen.size());
   std::iota(file_order.begin(), file_order.end(), 0);
   std::ranges::sort(file_order, {}, [&](size_t i) { return chosen[i]; });
+  std::vector<size_t> sorted = chosen;
+  std::ranges::sort(sorted);
+  KeptOffsets kept = ReadOffsets(stream, file, *offsets, indices->elements, shape, sorted,
+                                 options.max_ids, trace.notes);
+  trace.rows = trace.bags = kept.samples();
+  trace.tables.resize(chosen.size());
+
   int64_t pruned = 0;
-  for (const size_t i : file_order) {
-    const size_t number = chosen[i];
-    TraceTable& table = trace.tables[i];
-    table = {.name = TableName(number), .offsets = {0}};
-    table.ids.reserve(bags.Start(number, trace.bags) - bags.Start(number, 0));
-    table.offsets.reserve(trace.bags + 1);
+  for (size_t i = 0; i < sorted.size(); ++i) {
+    const std::vector<int64_t> starts = std::move(kept.tables()[i]);
+    TraceTable& table = trace.tables[file_order[i]];
+    table = {.name = TableName(sorted[i]), .offsets = {0}};
+    table.ids.reserve(starts.back() - starts.front());
+    table.offsets.reserve(starts.size());
     boost::unordered_flat_map<int64_t, int64_t> numbers;
-    file.MoveTo(*indices, bags.Start(number, 0));
+    file.MoveTo(*indices, starts.front());
     for (int64_t bag = 0; bag < trace.bags; ++bag) {
-      ForEach(stream, *indices, bags.Start(number, bag + 1) - bags.Start(number, bag),
-              [&](int64_t id) {
-                if (id == kPrunedId) {
-                  ++pruned;
-                } else {
-                  table.ids.push_back(numbers.try_emplace(id, std::ssize(numbers)).first->second);
-                }
-              });
+      ForEach(stream, *indices, starts[bag + 1] - starts[bag], [&](int64_t id) {
+        if (id == kPrunedId) {
+          ++pruned;
+          return;
+        }
+        const auto [entry, added] = numbers.try_emplace(id, std::ssize(numbers));
+        if (added && options.keep_values) table.values.push_back(id);
+        table.ids.push_back(entry->second);
+      });
       table.offsets.push_back(std::ssize(table.ids));
     }
     table.unique_ids = std::ssize(numbers);

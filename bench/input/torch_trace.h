@@ -9,7 +9,7 @@
 
 namespace recperf::bench {
 
-// Reads the file twice, and keeps only the offsets and the chosen ids. Throws as ByteStream does.
+// Reads the file twice, and keeps only the chosen ids and their offsets. Throws as ByteStream does.
 Trace ReadTorchTrace(ByteStream& stream, const TraceOptions& options);
 
 }  // namespace recperf::bench

@@ -1,14 +1,15 @@
 #include "bench/input/trace.h"
 
 #include <algorithm>
-#include <numeric>
-#include <optional>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <memory>
 #include <utility>
 
-#include "bench/input/id_dictionary.h"
-#include "bench/input/log_columns.h"
+#include "bench/input/json_lines.h"
+#include "bench/input/log_bags.h"
 #include "bench/input/log_reader.h"
-#include "bench/input/log_text.h"
+#include "bench/input/parquet_rows.h"
+#include "bench/input/recorded_trace.h"
 #include "bench/input/torch_file.h"
 #include "bench/input/torch_trace.h"
 #include "lib/core/error.h"
@@ -17,121 +18,118 @@
 namespace recperf::bench {
 namespace {
 
-// Turns `table.ids` from one entry a row into bags. Without `bag_of_row`, each row is a bag.
-void GroupIntoBags(const std::vector<int64_t>& bag_of_row, int64_t bags, TraceTable& table) {
-  const auto bag = [&](size_t row) { return bag_of_row.empty() ? row : bag_of_row[row]; };
-  const std::vector<int64_t> by_row = std::move(table.ids);
-  table.offsets.assign(bags + 1, 0);
-  for (size_t row = 0; row < by_row.size(); ++row) {
-    if (by_row[row] != IdDictionary::kNoId) ++table.offsets[bag(row)];
-  }
-  // Each offset starts at its bag's end, and moves to the start as the bag is filled backwards.
-  std::partial_sum(table.offsets.begin(), table.offsets.end(), table.offsets.begin());
-  table.ids = std::vector<int64_t>(table.offsets.back());
-  for (size_t row = by_row.size(); row-- > 0;) {
-    if (by_row[row] != IdDictionary::kNoId) table.ids[--table.offsets[bag(row)]] = by_row[row];
-  }
+namespace fs = std::filesystem;
+
+void Refuse(bool given, const char* flag, const char* because) {
+  if (given) throw InputError(StrFormat("{}; drop {}", because, flag));
 }
 
-// Numbers the bags that a column's values name.
-class BagNumbering {
- public:
-  BagNumbering(const LogLayout& layout, size_t column)
-      : column_(column), keys_(ColumnName(layout, column), /*allow_fractions=*/true) {}
+void RefuseTextFlags(const LogFormat& format, const char* because) {
+  Refuse(format.bag_per_line, "--bag-per-line", because);
+  Refuse(format.header_line >= 0, "--header-line", because);
+  Refuse(format.no_quotes, "--no-quotes", because);
+}
 
-  void AddRow(const LogReader& log) {
-    int64_t bag = keys_.Number(log.cells()[column_], log.line());
-    if (bag == IdDictionary::kNoId) {
-      bag = keys_.NewNumber();
-      ++unnamed_;
-    }
-    of_row_.push_back(bag);
+void RefuseLogFlags(const TraceOptions& options) {
+  constexpr char kBecause[] = "a trace has its own bags";
+  Refuse(!options.bag_by.empty(), "--bag-by", kBecause);
+  Refuse(!options.format.list_separator.empty(), "--list-separator", kBecause);
+  RefuseTextFlags(options.format, kBecause);
+}
+
+std::unique_ptr<LogRows> ParquetOf(const fs::path& path, const TraceOptions& options,
+                                   std::vector<std::string>& notes) {
+  RefuseTextFlags(options.format, "Parquet has named columns");
+  std::vector<std::string> flags;
+  flags.reserve(options.columns.size());
+  for (const std::string& column : options.columns) flags.push_back("--columns=" + column);
+  if (!options.bag_by.empty()) flags.push_back("--bag-by=" + options.bag_by);
+  if (!options.format.list_separator.empty())
+    flags.push_back("--list-separator=" + options.format.list_separator);
+  if (options.max_ids < INT64_MAX) flags.push_back(StrFormat("--max-ids={}", options.max_ids));
+  return OpenParquet(path, flags, notes);
+}
+
+std::unique_ptr<LogRows> TextOf(ByteStream bytes, const TraceOptions& options,
+                                std::vector<std::string>& notes) {
+  if (IsJsonLines(bytes.Peek(kStartBytes))) {
+    RefuseTextFlags(options.format, "JSON lines have named columns");
+    return OpenJsonLines(std::move(bytes), notes);
   }
-
-  void AddNotes(std::vector<std::string>& notes) const {
-    keys_.AddNotes(notes);
-    if (unnamed_ == 0) return;
-    notes.push_back(StrFormat("each line with no --bag-by value is a bag ({} lines)", unnamed_));
+  if (options.format.bag_per_line) {
+    constexpr char kBecause[] = "with --bag-per-line, all cells are ids of one table";
+    Refuse(!options.columns.empty(), "--columns", kBecause);
+    Refuse(!options.bag_by.empty(), "--bag-by", kBecause);
   }
-
-  int64_t size() const { return keys_.size(); }
-  const std::vector<int64_t>& of_row() const { return of_row_; }
-
- private:
-  size_t column_;
-  IdDictionary keys_;
-  std::vector<int64_t> of_row_;
-  int64_t unnamed_ = 0;
-};
-
-Trace ReadLog(ByteStream bytes, const TraceOptions& options) {
-  Trace trace;
   Cells wanted = options.columns;
   if (!options.bag_by.empty()) wanted.push_back(options.bag_by);
-  LogReader log(std::move(bytes), wanted, trace.notes);
-  const LogLayout& layout = log.layout();
+  return std::make_unique<LogReader>(std::move(bytes), wanted, notes, options.format);
+}
 
-  std::optional<size_t> bag_column;
-  std::optional<BagNumbering> bags;
-  if (!options.bag_by.empty()) {
-    bag_column = FindColumn(layout, options.bag_by);
-    bags.emplace(layout, *bag_column);
-  }
-  if (!log.Next()) throw InputError("it has a header but no data");
-  const std::vector<size_t> columns = options.columns.empty()
-                                          ? ChooseIdColumns(layout, bag_column, trace.notes)
-                                          : FindColumns(layout, options.columns);
-  std::vector<IdDictionary> dictionaries;
-  for (const size_t column : columns) {
-    trace.tables.push_back({.name = ColumnName(layout, column)});
-    dictionaries.emplace_back(trace.tables.back().name, /*allow_fractions=*/false);
-  }
-
-  const int64_t most_rows = std::max<int64_t>(options.max_ids / std::ssize(columns), 1);
-  bool whole = true;
-  do {
-    if (trace.rows == most_rows) {
-      whole = false;
-      trace.notes.push_back(StrFormat("took only the first {} rows; see --max-ids", most_rows));
-      break;
+Trace Read(const fs::path& path, const TraceOptions& options) {
+  Trace trace;
+  std::unique_ptr<LogRows> rows;
+  if (std::error_code error; fs::is_directory(path, error)) {
+    rows = ParquetOf(path, options, trace.notes);
+  } else {
+    ByteStream bytes(path);
+    const std::string_view start = bytes.Peek(kStartBytes);
+    const bool recorded = start.starts_with(kRecordedMagic);
+    if (recorded || TorchFile::Recognizes(start)) {
+      RefuseLogFlags(options);
+      return recorded ? ReadRecordedTrace(bytes, options) : ReadTorchTrace(bytes, options);
     }
-    ++trace.rows;
-    if (bags) bags->AddRow(log);
-    for (size_t i = 0; i < columns.size(); ++i) {
-      trace.tables[i].ids.push_back(dictionaries[i].Number(log.cells()[columns[i]], log.line()));
-    }
-  } while (log.Next());
-
-  trace.bags = bags ? bags->size() : trace.rows;
-  if (bags) bags->AddNotes(trace.notes);
-  const std::vector<int64_t> each_row_a_bag;
-  for (size_t i = 0; i < columns.size(); ++i) {
-    TraceTable& table = trace.tables[i];
-    GroupIntoBags(bags ? bags->of_row() : each_row_a_bag, trace.bags, table);
-    table.unique_ids = dictionaries[i].size();
-    dictionaries[i].AddNotes(trace.notes);
-    if (table.ids.empty()) trace.notes.push_back("column " + Quoted(table.name) + " holds no id");
+    RefuseYaml(path, start, "export its ids as CSV or JSON lines");
+    rows = start.starts_with(kParquetMagic) ? ParquetOf(path, options, trace.notes)
+                                            : TextOf(std::move(bytes), options, trace.notes);
   }
-  if (whole && log.LastLineIsOpen()) {
-    trace.notes.emplace_back("the last line has no line end: check that the file is not cut off");
-  }
+  GatherBags(*rows, options, trace);
   return trace;
 }
 
 }  // namespace
 
-Trace ReadTrace(const std::filesystem::path& path, const TraceOptions& options) {
+bool Trace::IsWeighted() const {
+  return std::ranges::any_of(tables, [](const auto& table) { return !table.weights.empty(); });
+}
+
+int64_t Trace::EndOfBatch(int64_t first, int64_t size) const {
+  return size == 0 ? *std::ranges::upper_bound(batch_ends, first) : std::min(first + size, bags);
+}
+
+int64_t Trace::BatchSize(int64_t wanted) const {
+  if (wanted == 0 && !batch_ends.empty()) return 0;
+  return std::min(wanted > 0 ? wanted : std::min<int64_t>((bags + 15) / 16, 512), bags);
+}
+
+Trace ReadTrace(const fs::path& path, const TraceOptions& options) {
   try {
-    ByteStream bytes(path);
-    Trace trace = TorchFile::Recognizes(bytes.Peek(TorchFile::kStartBytes))
-                      ? ReadTorchTrace(bytes, options)
-                      : ReadLog(std::move(bytes), options);
+    Trace trace = Read(path, options);
     if (std::ranges::all_of(trace.tables, [](const auto& table) { return table.ids.empty(); })) {
       throw InputError("the chosen columns hold no id");
     }
     return trace;
   } catch (const InputError& error) {
     throw InputError(StrFormat("{}: {}", Printable(path.string()), error.what()));
+  }
+}
+
+void ShareIds(Trace& trace, std::span<const size_t> tables) {
+  boost::unordered_flat_map<int64_t, int64_t> numbers;
+  std::vector<int64_t> values;
+  for (const size_t t : tables) {
+    TraceTable& table = trace.tables[t];
+    std::vector<int64_t> shared;
+    for (const int64_t value : table.values) {
+      const auto [entry, added] = numbers.try_emplace(value, std::ssize(values));
+      if (added) values.push_back(value);
+      shared.push_back(entry->second);
+    }
+    for (int64_t& id : table.ids) id = shared[id];
+  }
+  for (const size_t t : tables) {
+    trace.tables[t].values = values;
+    trace.tables[t].unique_ids = std::ssize(values);
   }
 }
 

@@ -16,12 +16,13 @@ class Options(Flags):
     device: str
     threads: int | None
     oracle: bool
+    upstream_only: bool
 
     @property
     def thread_counts(self) -> tuple[int, ...]:
         if self.threads:
             return (self.threads,)
-        return (1, 2) if self.device == "cpu" else (1,)
+        return (1, 2) if self.device == "cpu" and not self.upstream_only else (1,)
 
 
 def _interpreter(text: str) -> Path:
@@ -53,9 +54,13 @@ def parse(arguments: list[str]) -> Options:
     add("--device", type=_device, default="cpu", help="cpu, cuda or cuda:N (cpu)")
     add("--threads", type=whole(1, 1024), metavar="N", help="instead of 1 and 2")
     add("--oracle", action="store_true", help="only check our training against FBGEMM's")
+    text = "time FBGEMM and TorchRec alone, in any version, without recperf's library"
+    add("--upstream-only", action="store_true", help=text)
     options = Options(**parser.values(arguments))
     if options.device != "cpu" and not options.python:
         parser.error("the pinned FBGEMM is the CPU build; name a CUDA one with --python")
     if options.oracle and (options.filter or options.out or options.list_tests):
         parser.error("--oracle runs no benchmarks, so it takes no --benchmark flags")
+    if options.oracle and options.upstream_only:
+        parser.error("--oracle needs recperf's library, which --upstream-only leaves out")
     return options

@@ -53,20 +53,26 @@ def _all_to_one(shape: tuple[int, ...], device: torch.device) -> Sides:
     return Sides(ours, [theirs], check, draw=lambda: (inputs, device), items=SMALL_TENSORS)
 
 
-def _merge(batch: int, dim: int, device: torch.device) -> Sides:
-    inputs = [torch.rand(batch, dim, device=device) for _ in range(TABLES)]
-    return _op_sides(
-        "merge_pooled_embeddings", (inputs, batch, device, 1), TABLES * inputs[0].nbytes
-    )
+def merge_arguments(batch: int, dim: int, device: torch.device) -> tuple[Any, ...]:
+    return [torch.rand(batch, dim, device=device) for _ in range(TABLES)], batch, device, 1
 
 
-def _permute(batch: int, dim: int, device: torch.device) -> Sides:
+def permute_arguments(batch: int, dim: int, device: torch.device) -> tuple[Any, ...]:
     pooled = torch.rand(batch, TABLES * dim, device=device)
     offsets = torch.tensor(list(accumulate([dim] * TABLES, initial=0)), device=device)
     order = torch.randperm(TABLES).to(device)
     # The blocks are equally wide, so the output's offsets are the input's.
-    arguments = (pooled, offsets, order, offsets, order.argsort())
-    return _op_sides("permute_pooled_embs", arguments, pooled.nbytes)
+    return pooled, offsets, order, offsets, order.argsort()
+
+
+def _merge(batch: int, dim: int, device: torch.device) -> Sides:
+    arguments = merge_arguments(batch, dim, device)
+    return _op_sides("merge_pooled_embeddings", arguments, TABLES * arguments[0][0].nbytes)
+
+
+def _permute(batch: int, dim: int, device: torch.device) -> Sides:
+    arguments = permute_arguments(batch, dim, device)
+    return _op_sides("permute_pooled_embs", arguments, arguments[0].nbytes)
 
 
 def cases(options: Options) -> Iterator[Case]:

@@ -1,6 +1,5 @@
-"""`recperf peers`: starts main.py in the Python in which the wheel is installed."""
+"""`recperf peers`: starts main.py in this Python. `ab --upstream-only` runs it too."""
 
-import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -16,15 +15,18 @@ from recperf.installation import NATIVE
 
 def launch(given: list[str]) -> NoReturn:
     arguments = ["--python", sys.executable, *given]
-    if command_line.parse(arguments).python != Path(sys.executable):
-        raise UsageError("--python needs a checkout; or install recperf in that Python")
-    if importlib.util.find_spec("fbgemm_gpu") is None:
-        raise UsageError(
-            f"{sys.executable} has no FBGEMM; run `pip install fbgemm-gpu`, or fbgemm-gpu-cpu"
-        )
-    main = Path(__file__).with_name("main.py")
+    options = command_line.parse(arguments)
     environment = tuned_environment() | {"RECPERF_RUNFILES": str(NATIVE)}
-    os.execve(sys.executable, [sys.executable, str(main), *arguments], environment)
+    if options.python != Path(sys.executable):
+        if not options.upstream_only:
+            raise UsageError(
+                "--python needs a checkout or --upstream-only; or install recperf there"
+            )
+        harness = Path(__file__).parents[2] / "lib" / "python"
+        search = [str(harness), environment.get("PYTHONPATH", "")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, search))
+    python = str(options.python)
+    os.execve(python, [python, str(Path(__file__).with_name("main.py")), *arguments], environment)
 
 
 if __name__ == "__main__":

@@ -83,9 +83,10 @@ def launch(cache: Path, arguments: list[str]) -> NoReturn:
     cuda = options.device != "cpu"
     if cuda and not (torch / "lib" / "libtorch_cuda.so").exists():
         raise UsageError(f"--device={options.device} needs a CUDA build of torch, unlike {torch}")
-    if _version(torch) != _version(Path(build["torch"])) or (cuda and build["cuda"] != "1"):
+    suits = _version(torch) == _version(Path(build["torch"])) and (not cuda or build["cuda"] == "1")
+    if not suits and not options.upstream_only:
         _rebuild(torch, cuda, cache, arguments)
-    environment = _environment(build)
+    environment = tuned_environment() if options.upstream_only else _environment(build)
     if not options.python:
         environment.pop("PYTHONPATH", None)
         environment.pop("PYTHONHOME", None)

@@ -12,21 +12,24 @@ import summary
 import tbe_cases
 import torch
 import torchrec_cases
+import upstream_cases
 from build_info import read_build_info, runfile
 from command_line import Options
 
-from recperf.bench import machine, runner
+from recperf.bench import lockstep, machine, runner
 from recperf.bench.flags import UsageError
 from recperf.bench.pairing import Timer
 
 
-def _load_libraries(device: torch.device) -> None:
+def _load_libraries(options: Options) -> None:
+    device = torch.device(options.device)
     if device.type == "cuda" and device.index >= torch.cuda.device_count():
         raise UsageError(f"there is no {device}; torch sees {torch.cuda.device_count()} GPU(s)")
     try:
         fbgemm = import_module("fbgemm_gpu")
-        torch.ops.load_library(str(runfile("lib/librecperf.so")))
-        torch.ops.load_library(str(runfile("bench/peers/libkeyed_loop.so")))
+        if not options.upstream_only:
+            torch.ops.load_library(str(runfile("lib/librecperf.so")))
+            torch.ops.load_library(str(runfile("bench/peers/libkeyed_loop.so")))
     except Exception as error:
         cause = error.__cause__ or error
         raise UsageError(f"a library does not load in torch {torch.__version__}: {cause}") from None
@@ -39,7 +42,7 @@ def _load_libraries(device: torch.device) -> None:
 
 
 def _context(options: Options) -> dict[str, Any]:
-    build = read_build_info()
+    build = {"mode": "opt"} if options.upstream_only else read_build_info()
     try:
         torchrec_version = metadata.version("torchrec")
     except metadata.PackageNotFoundError:
@@ -51,7 +54,7 @@ def _context(options: Options) -> dict[str, Any]:
         "commit": build.get("Commit", "unknown"),
         "commit_time": build.get("CommitTime", "unknown"),
         "build_mode": build["mode"],
-        "preset": "peers",
+        "preset": "upstream" if options.upstream_only else "peers",
         "device": options.device,
         "gpu_model": torch.cuda.get_device_name(options.device) if on_gpu else "none",
         "libtorch_version": str(torch.__version__),
@@ -65,10 +68,11 @@ def _context(options: Options) -> dict[str, Any]:
 def _introduce(context: dict[str, Any], options: Options) -> None:
     model = context["cpu_model" if options.device == "cpu" else "gpu_model"]
     lines = [
-        "recperf {commit:.10} beside FBGEMM {fbgemm_version} and TorchRec {torchrec_version}, in "
+        ("" if options.upstream_only else f"recperf {context['commit']:.10} beside ")
+        + "FBGEMM {fbgemm_version} and TorchRec {torchrec_version}, in "
         "Python {python_version} with torch {libtorch_version}".format(**context),
         f"device  {options.device}: {model}, huge pages {context['huge_pages']}",
-        "Times include Python's call overhead on both sides, except ours where named from_cpp.",
+        "Times include Python's call overhead, except where named from_cpp.",
     ]
     if context["build_mode"] != "opt":
         lines.append(f"WARNING: this is a {context['build_mode']} build; its times mean little")
@@ -79,11 +83,20 @@ def _introduce(context: dict[str, Any], options: Options) -> None:
 
 def run(options: Options) -> int:
     families = [tbe_cases.cases, gather_cases.cases, torchrec_cases.cases]
+    if options.upstream_only:
+        families = [upstream_cases.cases]
     every = [case.benchmark(options.seed) for cases in families for case in cases(options)]
+    if lockstep.is_asked():
+        _load_libraries(options)
+        about = {key: value for key, value in _context(options).items() if key.endswith("_version")}
+        lockstep.serve(every, options.baselines, about)
+        return 0
     selected = runner.select(every, options)
-    _load_libraries(torch.device(options.device))
+    _load_libraries(options)
     context = _context(options)
     _introduce(context, options)
+    if options.upstream_only:
+        return runner.exit_code(runner.run(selected, options, Timer(), lambda _: context))
     context["oracle"] = "not run"
     if not options.filter:
         context["oracle"] = "passed" if oracle.run(options) else "failed"

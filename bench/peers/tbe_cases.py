@@ -40,7 +40,7 @@ def _id_pool(distribution: str, seed: int, device: str) -> torch.Tensor:
     return ids.to(device)
 
 
-def _batches(distribution: str, options: Options) -> Callable[[], tuple[Any, ...]]:
+def batches(distribution: str, options: Options) -> Callable[[], tuple[Any, ...]]:
     """All sides draw from one stream, so none finds rows that another has just fetched."""
     pool = _id_pool(distribution, options.seed, options.device)
     offsets = torch.arange(0, IDS + 1, BAG, device=options.device)
@@ -118,7 +118,7 @@ def _lookup(model: Model, distribution: str, options: Options) -> Sides:
         tbe.eval()
     calls = [tbe.forward, *(torch.no_grad()(module.forward) for module in theirs)]
     ours, *peers = map(Side, _names(model, makers), calls)
-    draw = _batches(distribution, options)
+    draw = batches(distribution, options)
 
     def check() -> None:
         batch = draw()
@@ -149,7 +149,7 @@ def _train(model: Model, distribution: str, options: Options) -> Sides:
 
     calls = [partial(step, tbe.lookup), partial(step, training.forward)]
     ours, theirs = map(Side, _names(model, ["training TBE"]), calls)
-    draw = _batches(distribution, options)
+    draw = batches(distribution, options)
 
     def check() -> None:
         indices, offsets = draw()

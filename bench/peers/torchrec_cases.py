@@ -22,7 +22,7 @@ CPP_LOOP = 500
 REGROUPED_KEYS = 200
 
 
-def _torchrec(module: str) -> Any:
+def torchrec(module: str) -> Any:
     # TorchRec's own call of a deprecated function would print a warning into the table.
     logging.getLogger("torch.fx._symbolic_trace").setLevel(logging.ERROR)
     try:
@@ -32,7 +32,7 @@ def _torchrec(module: str) -> Any:
 
 
 def _shards(op: str, device: str) -> Sides:
-    wrapper = _torchrec("distributed.shards_wrapper").LocalShardsWrapper
+    wrapper = torchrec("distributed.shards_wrapper").LocalShardsWrapper
     if not hasattr(wrapper, f"handle_{op}"):
         raise SkipError(f"this TorchRec's LocalShardsWrapper has no {op}")
     offsets = [(0, i * SMALL[1]) for i in range(SHARDS)]
@@ -61,7 +61,7 @@ def _shards(op: str, device: str) -> Sides:
 @cache
 def _forwarding_class() -> Any:
     """TorchRec's KeyedTensor is no tensor. This is the least that lets torch's ops take it."""
-    base = _torchrec("sparse.jagged_tensor").KeyedTensor
+    base = torchrec("sparse.jagged_tensor").KeyedTensor
 
     def forward(cls: Any, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         plain = [arg._values if type(arg) is cls else arg for arg in args]
@@ -100,15 +100,19 @@ def _keyed(op: str, from_python: bool, device: str) -> Sides:
     )
 
 
-def _regroup(planned: bool, dim: int, device: str) -> Sides:
-    """Two KeyedTensors are dealt out at random to four groups."""
-    jagged = _torchrec("sparse.jagged_tensor")
+def regroup_inputs(dim: int, device: str) -> tuple[list[Any], list[list[str]]]:
+    """The arguments of two KeyedTensors, whose keys are dealt out at random to four groups."""
     keys = [f"feature_{i}" for i in range(REGROUPED_KEYS)]
     parts = [
         (half, [dim] * len(half), torch.rand(128, dim * len(half), device=device))
         for half in (keys[::2], keys[1::2])
     ]
-    groups = [[keys[i] for i in group] for group in torch.randperm(len(keys)).chunk(4)]
+    return parts, [[keys[i] for i in group] for group in torch.randperm(len(keys)).chunk(4)]
+
+
+def _regroup(planned: bool, dim: int, device: str) -> Sides:
+    jagged = torchrec("sparse.jagged_tensor")
+    parts, groups = regroup_inputs(dim, device)
     our_inputs = [torch.ops.recperf.keyed_tensor(*part) for part in parts]
     inputs = [jagged.KeyedTensor(*part) for part in parts]
 
@@ -120,7 +124,7 @@ def _regroup(planned: bool, dim: int, device: str) -> Sides:
     if planned:
         plan = torch.classes.recperf.RegroupPlan(our_inputs, groups)
         ours = Side("RegroupPlan.run, from Python", partial(plan.run, our_inputs))
-        module = _torchrec("modules.regroup").KTRegroupAsDict(groups, list("abcd"))
+        module = torchrec("modules.regroup").KTRegroupAsDict(groups, list("abcd"))
         peers.append(Side("KTRegroupAsDict, from Python", lambda: list(module(inputs).values())))
     else:
         regroup = partial(torch.ops.recperf.regroup.default, our_inputs, groups)

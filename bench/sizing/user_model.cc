@@ -1,12 +1,15 @@
 #include "bench/sizing/user_model.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <random>
 #include <utility>
 
 #include "bench/harness/setting_text.h"
 #include "bench/input/log_text.h"
 #include "bench/input/reuse_histogram_file.h"
+#include "bench/input/trace_flags.h"
 #include "lib/core/arithmetic.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -18,10 +21,31 @@ namespace {
 // As FBGEMM's benchmark: from half the dimension to one and a half times it, in multiples of 4.
 void MixDimensions(ModelSpec& spec) {
   std::mt19937_64 random(spec.seed);
+  int64_t drawn = 0;
   for (TableSpec& table : spec.tables) {
     int64_t& dim = table.table.dim;
-    dim =
-        std::clamp<int64_t>(RoundUp(dim / 2 + static_cast<int64_t>(random() % dim), 4), 4, kMaxDim);
+    if (!table.shares_table) drawn = dim / 2 + static_cast<int64_t>(random() % dim);
+    dim = std::clamp<int64_t>(RoundUp(drawn, 4), 4, kMaxDim);
+  }
+}
+
+// An id is the same row in all columns that feed one table. A column may also feed two tables,
+// whose columns then all belong together.
+void ShareIdsOfFeatures(const ModelSpec& spec, Trace& trace) {
+  std::vector<size_t> group(trace.tables.size());
+  std::iota(group.begin(), group.end(), 0);
+  std::optional<size_t> earlier;
+  for (const TableSpec& table : spec.tables) {
+    if (!table.shares_table) earlier.reset();
+    if (!table.log_table) continue;
+    if (earlier)
+      std::ranges::replace(group, size_t{group[*table.log_table]}, size_t{group[*earlier]});
+    earlier = table.log_table;
+  }
+  std::map<size_t, std::vector<size_t>> members;
+  for (size_t t = 0; t < group.size(); ++t) members[group[t]].push_back(t);
+  for (const auto& [first, tables] : members) {
+    if (tables.size() > 1) ShareIds(trace, tables);
   }
 }
 
@@ -40,15 +64,10 @@ void UserModel::AddFlags(Flags& flags) {
   flags.Add("--model", &model_,
             "tbe: size the SSD TBE for the tables in this CSV or JSON file, with the fields " +
                 ModelFieldsHelp());
-  flags.Add("--trace,--requests_data_file", &trace_, "tbe: train on this id log or .pt trace");
-  flags.Add("--columns", &trace_options_.columns, "tbe: the log's id columns, one table each")
-      .CommaSeparated();
+  flags.Add("--trace,--requests_data_file", &trace_, "tbe: train on this id log or trace");
+  AddTraceFlags(flags, trace_options_, "tbe: ");
   flags.Add("--tables", &tables_, "tbe: the tables of a .pt trace, numbered from 0")
       .CommaSeparated();
-  flags.Add("--bag-by", &trace_options_.bag_by,
-            "tbe: lines with the same value in this column form a bag");
-  flags.Add("--max-ids", &trace_options_.max_ids, "tbe: keep at most this many of the log's ids")
-      .InRange(1, 1e18);
   flags.Add("--num-tables", &shape_.tables, "tbe: your own number of tables").InRange(1, 4096);
   flags.Add("--num-embeddings", &shape_.rows, "tbe: rows in each").InRange(1, 1e10);
   flags.Add("--embedding-dim", &shape_.dim, "tbe: their dimension").InRange(1, kMaxDim);
@@ -60,7 +79,8 @@ void UserModel::AddFlags(Flags& flags) {
             "tbe: sgd, adagrad, rowwise_adagrad, partial_rowwise_adam or adam");
   flags.Add("--pooling", &pooling_, "tbe: sum, mean or none");
   flags.Add("--weighted", &weighted_, "tbe: give each id a per-sample weight");
-  flags.Add("--batch-size", &shape_.batch_size, "tbe: bags per table and step").InRange(1, 1 << 18);
+  flags.Add("--batch-size", &shape_.batch_size, "tbe: bags per table and step")
+      .InRange(1, kMostBatchSize);
   flags.Add("--bag-size", &shape_.bag_size, "tbe: ids per bag").InRange(1, 4096);
   flags.Add("--alpha", &alpha_, "tbe: Zipf exponent; 1 or less is uniform, as in FBGEMM")
       .InRange(0, 10);
@@ -70,7 +90,7 @@ void UserModel::AddFlags(Flags& flags) {
 }
 
 std::string UserModel::Kind() const {
-  const auto log_flag = FirstGiven(*flags_, {"--columns", "--tables", "--bag-by", "--max-ids"});
+  const auto log_flag = flags_->Given("--tables") ? "--tables" : GivenTraceFlag(*flags_);
   if (log_flag && !flags_->Given("--trace")) throw InputError(*log_flag + " needs --trace");
   if (flags_->Given("--model")) return "model";
   if (flags_->Given("--trace")) return "trace";
@@ -118,53 +138,87 @@ Trace UserModel::ReadLog() {
   return trace;
 }
 
+IdKind UserModel::IdsOf(const ModelFile::Feature& feature, const IdKind& usual) const {
+  if (!locality_.empty() || flags_->Given("--alpha")) return usual;
+  if (!feature.law) return feature.alpha ? Ids(feature.alpha) : usual;
+  const ZipfLaw& law = *feature.law;
+  return ZipfIds(StrFormat("Zipf {:.6g} ids with offset {:.6g} and heavy hitters {}", law.alpha,
+                           law.offset, Fingerprint(as_bytes(std::span(law.heavy_hitters)))),
+                 law);
+}
+
 ModelSpec UserModel::FromModelFile() {
   const ModelFile file = ReadModelFile(model_);
   ModelSpec spec{.batch_size = GivenBatchSize(file.batch_size.value_or(shape_.batch_size))};
   spec.optimizer.kind = file.optimizer.value_or(spec.optimizer.kind);
+  weighted_ |= file.weighted;
+  mixed_ |= file.mixes_dims;
   const IdKind usual_ids = Ids(std::nullopt);
+  bool names_columns = false;
   for (const ModelFile::Table& table : file.tables) {
-    const bool own_bags = table.bag_size && !flags_->Given("--bag-size");
-    spec.tables.push_back(
-        {.table = {.rows = table.rows,
-                   .dim = flags_->Given("--embedding-dim") ? shape_.dim : table.dim,
-                   .name = table.name,
-                   .pooling = table.pooling.value_or(Pooling::kSum),
-                   .precision = table.precision.value_or(Precision::kFloat32)},
-         .bag_size = own_bags ? *table.bag_size : static_cast<double>(shape_.bag_size),
-         .ids = table.alpha && locality_.empty() ? Ids(table.alpha) : usual_ids});
+    for (const ModelFile::Feature& feature : table.features) {
+      const bool own_bags = feature.bag_size && !flags_->Given("--bag-size");
+      names_columns |= feature.column.has_value();
+      spec.tables.push_back(
+          {.table = {.rows = table.rows,
+                     .dim = flags_->Given("--embedding-dim") ? shape_.dim : table.dim,
+                     .name = table.name,
+                     .pooling = table.pooling.value_or(Pooling::kSum),
+                     .precision = table.precision.value_or(Precision::kFloat32)},
+           .bag_size = own_bags ? *feature.bag_size : static_cast<double>(shape_.bag_size),
+           .ids = IdsOf(feature, usual_ids),
+           .shares_table = &feature != &table.features.front()});
+    }
   }
   lines_.push_back("model   " + Printable(model_.string()));
   for (const std::string& note : file.notes) lines_.push_back("        " + note);
   if (flags_->Given("--trace")) {
+    ChooseColumns(file, names_columns, spec);
     AttachLog(file, spec);
-  } else if (std::ranges::any_of(file.tables,
-                                 [](auto& table) { return table.column.has_value(); })) {
+  } else if (names_columns) {
     lines_.emplace_back("        it names log columns, but there is no --trace: ids are generated");
   }
   return spec;
 }
 
-void UserModel::AttachLog(const ModelFile& file, ModelSpec& spec) {
-  const bool by_name =
-      std::ranges::none_of(file.tables, [](auto& table) { return table.column.has_value(); });
+void UserModel::ChooseColumns(const ModelFile& file, bool named, ModelSpec& spec) {
   std::vector<std::string>& columns = trace_options_.columns;
-  for (size_t t = 0; t < file.tables.size(); ++t) {
-    const std::string column = by_name ? file.tables[t].name : file.tables[t].column.value_or("");
-    if (column.empty()) continue;
-    const auto found = std::ranges::find(columns, FoldName(column), FoldName);
-    spec.tables[t].log_table = found - columns.begin();
-    if (found == columns.end()) columns.push_back(column);
+  auto next = spec.tables.begin();
+  for (const ModelFile::Table& table : file.tables) {
+    for (const ModelFile::Feature& feature : table.features) {
+      TableSpec& reader = *next++;
+      const std::string column = named ? feature.column.value_or("") : table.name;
+      if (column.empty()) continue;
+      const auto found = std::ranges::find(columns, FoldName(column), FoldName);
+      reader.log_table = found - columns.begin();
+      if (found == columns.end()) columns.push_back(column);
+    }
   }
   if (columns.empty()) throw InputError("--trace needs tables with a column or a name in --model");
-  spec.log = std::make_shared<const Trace>(ReadLog());
-  spec.batch_size = BatchSizeFor(*spec.log, GivenBatchSize(file.batch_size.value_or(0)));
+  if (!trace_options_.format.bag_per_line) return;
+  if (columns.size() > 1)
+    throw InputError("--bag-per-line gives one column; in --model, give only its table a column");
+  columns.clear();
+}
+
+void UserModel::AttachLog(const ModelFile& file, ModelSpec& spec) {
+  trace_options_.keep_values = std::ranges::any_of(spec.tables, &TableSpec::shares_table);
+  Trace trace = ReadLog();
+  ShareIdsOfFeatures(spec, trace);
+  spec.batch_size =
+      trace.BatchSize(GivenBatchSize(trace.batch_ends.empty() ? file.batch_size.value_or(0) : 0));
+  spec.log = std::make_shared<const Trace>(std::move(trace));
   for (const TableSpec& table : spec.tables) {
     if (!table.log_table) continue;
     const TraceTable& log = spec.log->tables[*table.log_table];
-    if (log.unique_ids <= table.table.rows) continue;
-    lines_.push_back(StrFormat("        folded the {} ids of column {} onto its table's {} rows",
-                               log.unique_ids, Quoted(log.name), table.table.rows));
+    if (log.unique_ids > table.table.rows) {
+      lines_.push_back(StrFormat("        folded the {} ids of column {} onto its table's {} rows",
+                                 log.unique_ids, Quoted(log.name), table.table.rows));
+    } else if (spec.log->has_real_ids && !KeepsRealIds(spec, table)) {
+      lines_.push_back(
+          StrFormat("        renumbered the ids of {}, as some are outside its table's {} rows",
+                    Quoted(log.name), table.table.rows));
+    }
   }
 }
 

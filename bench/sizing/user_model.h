@@ -36,9 +36,11 @@ class UserModel {
  private:
   void RefuseWith(const char* flag, std::initializer_list<const char*> others) const;
   IdKind Ids(std::optional<double> alpha) const;
+  IdKind IdsOf(const ModelFile::Feature& feature, const IdKind& usual) const;
   int64_t GivenBatchSize(int64_t otherwise) const;
   Trace ReadLog();
   ModelSpec FromModelFile();
+  void ChooseColumns(const ModelFile& file, bool named, ModelSpec& spec);
   void AttachLog(const ModelFile& file, ModelSpec& spec);
   void ApplyFlags(ModelSpec& spec) const;
 

@@ -1,9 +1,11 @@
 #include "bench/sizing/user_plans.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <vector>
 
+#include "bench/harness/machine.h"
 #include "bench/harness/setting_text.h"
 #include "bench/sizing/user_model.h"
 #include "lib/core/error.h"
@@ -26,9 +28,12 @@ std::string OfTables(const ModelSpec& spec, const Setting& setting) {
 std::string LogOf(const ModelSpec& spec, const TableSpec& table) {
   if (!table.log_table) return "none";
   const TraceTable& log = spec.log->tables[*table.log_table];
-  return StrFormat("{} ids {} in bags {}", log.ids.size(),
-                   Fingerprint(as_bytes(std::span(log.ids))),
-                   Fingerprint(as_bytes(std::span(log.offsets))));
+  const auto print = [](const auto& values) { return Fingerprint(as_bytes(std::span(values))); };
+  std::string text =
+      StrFormat("{} ids {} in bags {}", log.ids.size(), print(log.ids), print(log.offsets));
+  if (spec.log->has_real_ids) text += " of rows " + print(log.values);
+  if (spec.batch_size == 0) text += " in batches " + print(spec.log->batch_ends);
+  return text;
 }
 
 std::string OnOrOff(bool on) { return on ? "on" : "off"; }
@@ -63,12 +68,16 @@ void UserPlans::AddFlags(Flags& flags) {
       .Add("--steps-per-day", &steps_per_day_,
            "tbe: for --model's bytes per day; by default steps follow one another without pause")
       .InRange(1, 1e12);
+  flags
+      .Add("--memory-gb", &memory_gigabytes_,
+           "tbe: the memory that --model's advice may use; by default what is free here")
+      .InRange(1e-3, 1e6);
 }
 
 bool UserPlans::Given() const {
   return FirstGiven(*flags_, {"--cache-share", "--cache-gb", "--cache-policy", "--host-tier-share",
                               "--prefetch-depth", "--num-shards", "--num-threads", "--warmup-runs",
-                              "--steps-per-day"})
+                              "--steps-per-day", "--memory-gb"})
       .has_value();
 }
 
@@ -102,9 +111,8 @@ std::vector<double> UserPlans::CacheShares(const Model& model,
 }
 
 SsdPlan UserPlans::Plan() const {
-  if (flags_->Given("--steps-per-day") && !flags_->Given("--model")) {
-    throw InputError("--steps-per-day needs --model");
-  }
+  const auto model_flag = FirstGiven(*flags_, {"--steps-per-day", "--memory-gb"});
+  if (model_flag && !flags_->Given("--model")) throw InputError(*model_flag + " needs --model");
   SsdPlan plan = plan_;
   plan.policy = Parse<CachePolicy>(policy_);
   if (flags_->Given("--warmup-runs")) plan.warm_up_steps = warm_up_steps_;
@@ -119,12 +127,16 @@ std::optional<double> UserPlans::steps_per_day() const {
   return flags_->Given("--steps-per-day") ? std::optional(steps_per_day_) : std::nullopt;
 }
 
+int64_t UserPlans::memory_bytes() const {
+  return flags_->Given("--memory-gb") ? std::llround(memory_gigabytes_ * 1e9) : AvailableMemory();
+}
+
 std::map<std::string, std::string> WorkloadOf(const ModelSpec& full_size, double scale,
                                               const SsdPlan& plan) {
   using T = const TableSpec&;
   const auto of_tables = [&](const auto& setting) { return OfTables(full_size, setting); };
   const StoreOptions usual;
-  return {
+  std::map<std::string, std::string> workload{
       {"num-tables", std::to_string(full_size.tables.size())},
       {"num-embeddings", of_tables([](T t) { return t.table.rows; })},
       {"embedding-dim", of_tables([](T t) { return t.table.dim; })},
@@ -137,7 +149,7 @@ std::map<std::string, std::string> WorkloadOf(const ModelSpec& full_size, double
       {"batch-size", std::to_string(full_size.batch_size)},
       {"optimizer", std::string(Name(full_size.optimizer.kind))},
       {"stoc", OnOrOff(full_size.stochastic_rounding)},
-      {"weighted", OnOrOff(full_size.weighted)},
+      {"weighted", OnOrOff(full_size.weighted || (full_size.log && full_size.log->IsWeighted()))},
       {"scale", StrFormat("{:.6g}", scale)},
       {"cache-policy", std::string(Name(plan.policy))},
       {"host-tier-share", StrFormat("{}", plan.host_tier_share)},
@@ -146,6 +158,9 @@ std::map<std::string, std::string> WorkloadOf(const ModelSpec& full_size, double
       {"num-threads", std::to_string(plan.io_threads > 0 ? plan.io_threads : usual.io_threads)},
       {"warmup-runs", plan.warm_up_steps ? std::to_string(*plan.warm_up_steps) : "until warm"},
   };
+  if (std::ranges::any_of(full_size.tables, &TableSpec::shares_table))
+    workload["shared-tables"] = of_tables([](T t) { return t.shares_table; });
+  return workload;
 }
 
 }  // namespace recperf::bench

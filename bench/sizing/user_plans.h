@@ -31,6 +31,8 @@ class UserPlans {
 
   std::optional<double> scale() const;
   std::optional<double> steps_per_day() const;
+  // That of --memory-gb, or else what this machine has free.
+  int64_t memory_bytes() const;
 
  private:
   const Flags* flags_ = nullptr;
@@ -42,6 +44,7 @@ class UserPlans {
   int64_t warm_up_steps_ = 0;
   double scale_ = 1;
   double steps_per_day_ = 0;
+  double memory_gigabytes_ = 0;
 };
 
 // For Description::workload. It leaves out what the benchmarks' names say, and the cache's size.

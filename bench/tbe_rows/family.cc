@@ -151,10 +151,16 @@ class TbeFamily : public Family {
     SsdPlan plan = plans_.Plan();
     plan.phase = Phase::kSteady;
     plan.baseline = plan.ceiling = false;
-    report_.emplace(model, BuildModel(spec),
-                    Crossed(plan, plans_.Stores({StoreKind::kRocksDb}),
-                            plans_.CacheShares(model, {0.01, 0.05, 0.2})),
-                    plans_.steps_per_day());
+    report_.emplace(
+        full, BuildModel(spec),
+        ModelReport::Settings{.plans = Crossed(plan, plans_.Stores({StoreKind::kRocksDb}),
+                                               plans_.CacheShares(model, {0.01, 0.05, 0.2})),
+                              .cache_shares = plans_.CacheShares(
+                                  model, {0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1}),
+                              .steps_per_day = plans_.steps_per_day(),
+                              .memory_bytes = plans_.memory_bytes(),
+                              .store_bytes = static_cast<int64_t>(most_bytes),
+                              .ssd_dir = filled_->ssd_dir()});
     for (size_t i = 0; i < report_->plans().size(); ++i) {
       adder.AddStep("model", spec, report_->plans()[i], CacheSuffix(report_->plans()[i]),
                     [this, i](const StepResult& result, Counters& counters) {

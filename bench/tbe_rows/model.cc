@@ -24,6 +24,10 @@ int64_t EndOfSamples(const TableSpec& table, int64_t last) {
   return sizes.empty() ? last : std::reduce(sizes.begin(), sizes.end());
 }
 
+int64_t EndOfBatch(const ModelSpec& spec, int64_t first) {
+  return spec.log ? spec.log->EndOfBatch(first, spec.batch_size) : spec.batch_size;
+}
+
 class Drifting : public IdGenerator {
  public:
   Drifting(int64_t rows, int64_t window, int64_t ids_per_window, uint64_t seed)
@@ -53,12 +57,13 @@ class Batches {
     for (const TableSpec& table : spec_.tables) {
       const uint64_t seed = (spec_.seed * 16 + number) * spec_.tables.size() + generators_.size();
       generators_.push_back(table.log_table ? nullptr : table.ids.make(table.table.rows, seed));
+      real_ids_.push_back(KeepsRealIds(spec_, table));
     }
   }
 
   Batch Next() {
     const int64_t samples = spec_.log ? spec_.log->bags : spec_.batch_size;
-    const int64_t last = std::min(first_ + spec_.batch_size, samples);
+    const int64_t last = EndOfBatch(spec_, first_);
     Batch batch{.offsets = {0}};
     for (size_t t = 0; t < spec_.tables.size(); ++t) {
       const int64_t start = std::ssize(batch.ids);
@@ -67,7 +72,8 @@ class Batches {
       }
       batch.ids.resize(batch.offsets.back());
       const std::span<int64_t> ids = std::span(batch.ids).subspan(start);
-      generators_[t] ? Generate(t, ids) : Replay(spec_.tables[t], ids);
+      generators_[t] ? Generate(t, ids) : Replay(t, ids);
+      if (weighted_) AddWeights(spec_.tables[t], ids.size(), batch.weights);
     }
     first_ = last % samples;
     return batch;
@@ -88,15 +94,28 @@ class Batches {
     previous.assign(ids.begin(), ids.end());
   }
 
-  void Replay(const TableSpec& table, std::span<int64_t> ids) const {
+  void AddWeights(const TableSpec& table, size_t count, std::vector<float>& weights) const {
+    weights.resize(weights.size() + count, 1);
+    if (!table.log_table) return;
+    const TraceTable& log = spec_.log->tables[*table.log_table];
+    std::ranges::copy(std::span(log.weights).subspan(log.offsets[first_], count),
+                      std::span(weights).last(count).begin());
+  }
+
+  void Replay(size_t t, std::span<int64_t> ids) const {
+    const TableSpec& table = spec_.tables[t];
     const TraceTable& log = spec_.log->tables[*table.log_table];
     const int64_t rows = table.table.rows;
     const int64_t spread = std::max<int64_t>(rows / std::max<int64_t>(log.unique_ids, 1), 1);
     std::ranges::transform(std::span(log.ids).subspan(log.offsets[first_], ids.size()), ids.begin(),
-                           [=](int64_t id) { return id * spread % rows; });
+                           [&, real = real_ids_[t]](int64_t id) {
+                             return real ? log.values[id] : id * spread % rows;
+                           });
   }
 
   const ModelSpec spec_;
+  const bool weighted_ = spec_.log && spec_.log->IsWeighted();
+  std::vector<bool> real_ids_;
   std::vector<std::unique_ptr<IdGenerator>> generators_;
   std::vector<std::vector<int64_t>> previous_;
   std::mt19937_64 random_;
@@ -119,6 +138,14 @@ std::string IdsLabel(const ModelSpec& spec, int64_t period) {
 
 }  // namespace
 
+size_t Model::features() const {
+  return std::max(config.tables.size(), config.feature_table_map.size());
+}
+
+size_t Model::TableOf(size_t feature) const {
+  return config.feature_table_map.empty() ? feature : config.feature_table_map[feature];
+}
+
 int64_t Model::TotalRows() const {
   int64_t rows = 0;
   for (const TableConfig& table : config.tables) rows += table.rows;
@@ -133,11 +160,19 @@ int64_t Model::WeightBytes() const {
   return bytes;
 }
 
-IdKind UniformIds() { return {"uniform ids", MakeUniformIds}; }
+IdKind UniformIds() {
+  return {"uniform ids", MakeUniformIds, [](int64_t rows, int64_t one_in, uint64_t seed) {
+            return MakeUniformIds(std::max<int64_t>((rows + one_in / 2) / one_in, 1), seed);
+          }};
+}
 
-IdKind ZipfIds(double alpha) {
-  return {StrFormat("Zipf {} ids", alpha),
-          [alpha](int64_t rows, uint64_t seed) { return MakeZipfIds(rows, alpha, seed); }};
+IdKind ZipfIds(double alpha) { return ZipfIds(StrFormat("Zipf {} ids", alpha), {alpha}); }
+
+IdKind ZipfIds(const std::string& name, const ZipfLaw& law) {
+  return {name, [law](int64_t rows, uint64_t seed) { return MakeZipfIds(rows, law, seed); },
+          [law](int64_t rows, int64_t one_in, uint64_t seed) {
+            return MakeZipfSample(rows, law, one_in, seed);
+          }};
 }
 
 IdKind IdsOfAlpha(double alpha) { return alpha <= 1 ? UniformIds() : ZipfIds(alpha); }
@@ -154,10 +189,18 @@ IdKind ReuseIds(const std::string& name, const ReuseHistogram& histogram) {
           [histogram](int64_t rows, uint64_t seed) { return MakeReuseIds(rows, histogram, seed); }};
 }
 
+bool KeepsRealIds(const ModelSpec& spec, const TableSpec& table) {
+  return table.log_table && spec.log->has_real_ids &&
+         std::ranges::all_of(spec.log->tables[*table.log_table].values,
+                             [&](int64_t id) { return id >= 0 && id < table.table.rows; });
+}
+
 Model BuildModel(const ModelSpec& spec) {
-  Model model{.batch_size = spec.batch_size, .weighted = spec.weighted};
+  Model model{.weighted = spec.weighted || (spec.log && spec.log->IsWeighted())};
+  const bool shared = std::ranges::any_of(spec.tables, &TableSpec::shares_table);
   for (const TableSpec& table : spec.tables) {
-    model.config.tables.push_back(table.table);
+    if (!table.shares_table) model.config.tables.push_back(table.table);
+    if (shared) model.config.feature_table_map.push_back(std::ssize(model.config.tables) - 1);
     if (!table.batch_sizes.empty()) model.batch_sizes.push_back(table.batch_sizes);
   }
   model.config.optimizer = spec.optimizer;
@@ -167,10 +210,11 @@ Model BuildModel(const ModelSpec& spec) {
 
   const int64_t samples = spec.log ? spec.log->bags : spec.batch_size;
   int64_t batches = 0;
-  for (int64_t first = 0; first < samples; first += spec.batch_size, ++batches) {
+  for (int64_t first = 0; first < samples; first = EndOfBatch(spec, first), ++batches) {
+    model.batch_size = std::max(model.batch_size, EndOfBatch(spec, first) - first);
     int64_t in_batch = 0;
     for (const TableSpec& table : spec.tables) {
-      const int64_t last = EndOfSamples(table, std::min(first + spec.batch_size, samples));
+      const int64_t last = EndOfSamples(table, EndOfBatch(spec, first));
       const int64_t ids = IdsIn(spec, table, first, last);
       in_batch += ids;
       model.lookup_bytes += ids * table.table.dim * BytesOf(table.table.precision);
@@ -191,8 +235,13 @@ Model BuildModel(const ModelSpec& spec) {
 ModelSpec ScaledDown(ModelSpec spec, double share) {
   double before = 0;
   double after = 0;
-  for (TableSpec& table : spec.tables) {
+  for (size_t t = 0; t < spec.tables.size(); ++t) {
+    TableSpec& table = spec.tables[t];
     int64_t& rows = table.table.rows;
+    if (table.shares_table) {
+      rows = spec.tables[t - 1].table.rows;
+      continue;
+    }
     const int64_t least = table.log_table ? spec.log->tables[*table.log_table].unique_ids : 1;
     before += static_cast<double>(rows);
     rows = std::min(rows,
@@ -210,12 +259,8 @@ ModelSpec GeneratedSpec(const ModelShape& shape, const IdKind& ids, uint64_t see
   return {.tables = std::vector(shape.tables, table), .batch_size = shape.batch_size, .seed = seed};
 }
 
-int64_t BatchSizeFor(const Trace& log, int64_t wanted) {
-  return std::min(wanted > 0 ? wanted : std::min<int64_t>((log.bags + 15) / 16, 512), log.bags);
-}
-
 ModelSpec TraceSpec(Trace trace, int64_t dim, int64_t batch_size, uint64_t seed) {
-  ModelSpec spec{.batch_size = BatchSizeFor(trace, batch_size), .seed = seed};
+  ModelSpec spec{.batch_size = trace.BatchSize(batch_size), .seed = seed};
   for (size_t t = 0; t < trace.tables.size(); ++t) {
     const int64_t rows = trace.tables[t].unique_ids;
     if (rows > 0) spec.tables.push_back({.table = {rows, dim}, .log_table = t});

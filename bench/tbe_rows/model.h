@@ -15,10 +15,11 @@
 
 namespace recperf::bench {
 
-// As Tbe::Forward takes it, with one feature per table.
+// As Tbe::Forward takes it.
 struct Batch {
   std::vector<int64_t> ids;
   std::vector<int64_t> offsets;
+  std::vector<float> weights;  // empty unless a trace has them
 };
 
 using BatchStream = std::function<Batch()>;
@@ -38,6 +39,8 @@ struct Model {
   // Streams with the same number give the same batches.
   std::function<BatchStream(uint64_t number)> stream;
 
+  size_t features() const;
+  size_t TableOf(size_t feature) const;
   int64_t TotalRows() const;
   int64_t WeightBytes() const;
 };
@@ -45,10 +48,13 @@ struct Model {
 struct IdKind {
   std::string name;
   std::function<std::unique_ptr<IdGenerator>(int64_t rows, uint64_t seed)> make;
+  // As MakeZipfSample. Empty unless each id is drawn without regard to the others.
+  std::function<std::unique_ptr<IdGenerator>(int64_t rows, int64_t one_in, uint64_t seed)> sample;
 };
 
 IdKind UniformIds();
 IdKind ZipfIds(double alpha);
+IdKind ZipfIds(const std::string& name, const ZipfLaw& law);
 // As in FBGEMM's benchmarks: uniform up to 1, and Zipf above.
 IdKind IdsOfAlpha(double alpha);
 // Uniform in a window of that share of the rows, which moves on by its own size in so many ids. At
@@ -56,21 +62,26 @@ IdKind IdsOfAlpha(double alpha);
 IdKind DriftingIds(double share, int64_t ids_per_window);
 IdKind ReuseIds(const std::string& name, const ReuseHistogram& histogram);
 
+// A feature and the table that it reads.
 struct TableSpec {
   TableConfig table;
-  // The table of ModelSpec::log to replay. Its ids are spread over the rows, or folded onto them.
+  // The table of ModelSpec::log to replay. Its ids are spread over the rows, or folded onto them,
+  // unless they are real ids that fit.
   std::optional<size_t> log_table;
   // Without one, ids are generated. Bags differ in length by at most 1, and have this mean.
   double bag_size = 0;
   IdKind ids;
   // Its batch size on each rank, in place of ModelSpec::batch_size. For all tables or none.
   std::vector<int64_t> batch_sizes;
+  // It reads the table of the entry before it, of which `table` is a copy. Only SSD steps take
+  // that.
+  bool shares_table = false;
 };
 
 // What a Model is built from.
 struct ModelSpec {
   std::vector<TableSpec> tables;
-  int64_t batch_size = 0;
+  int64_t batch_size = 0;  // 0 stands for the batches that `log` recorded
   uint64_t seed = 0;
   // The rate and eps are those of FBGEMM's benchmark.
   OptimizerConfig optimizer{.learning_rate = 0.1F, .eps = 0.1F};
@@ -82,6 +93,9 @@ struct ModelSpec {
   std::shared_ptr<const Trace> log;  // replayed in a loop
   double scale = 1;                  // below 1 if ScaledDown has shrunk the tables
 };
+
+// Whether the table replays a trace's ids as they are.
+bool KeepsRealIds(const ModelSpec& spec, const TableSpec& table);
 
 Model BuildModel(const ModelSpec& spec);
 
@@ -97,9 +111,6 @@ struct ModelShape {
 };
 
 ModelSpec GeneratedSpec(const ModelShape& shape, const IdKind& ids, uint64_t seed);
-
-// A `wanted` of 0 picks the batch size that gives 16 batches, at most 512.
-int64_t BatchSizeFor(const Trace& log, int64_t wanted);
 
 // One table for each column of the log that has ids, with a row for each distinct id.
 ModelSpec TraceSpec(Trace trace, int64_t dim, int64_t batch_size, uint64_t seed);

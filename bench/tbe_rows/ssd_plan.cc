@@ -73,6 +73,10 @@ SsdConfig FbgemmConfig(const Model& model, const SsdPlan& plan, int64_t shards) 
 
 int64_t Footprint::DiskToRun() const { return 2 * data + std::min(3 * data, int64_t{8} << 30); }
 
+int64_t Footprint::DiskToTrain(StoreKind store) const {
+  return (store == StoreKind::kRocksDb ? 5 : 4) * data;
+}
+
 Footprint FootprintOf(const TbeConfig& config, const SsdConfig& ssd) {
   const RowLayout layout(config, ssd);
   const int64_t rows = Model{.config = config}.TotalRows();

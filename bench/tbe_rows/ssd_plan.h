@@ -96,6 +96,8 @@ struct Footprint {
   int64_t memory() const { return cache + state + index + buffers; }
   // With room to compact, and for the old rows that a benchmark leaves behind.
   int64_t DiskToRun() const;
+  // For a job that runs on and on: the most that the store grows to, and a checkpoint.
+  int64_t DiskToTrain(StoreKind store) const;
 };
 
 Footprint FootprintOf(const TbeConfig& config, const SsdConfig& ssd);

@@ -27,7 +27,7 @@ double Percentile(const std::vector<double>& sorted, double share) {
 StepValues::StepValues(const Model& model) {
   const std::vector<TableConfig>& tables = model.config.tables;
   std::vector<int64_t> sizes{model.batch_size, 0};
-  for (const TableConfig& table : tables) sizes[1] += table.dim;
+  for (size_t f = 0; f < model.features(); ++f) sizes[1] += tables[model.TableOf(f)].dim;
   if (!IsPooled(model)) sizes = {model.most_ids, tables[0].dim};
   if (!model.batch_sizes.empty()) sizes = {0};
   for (size_t t = 0; t < model.batch_sizes.size(); ++t)
@@ -38,7 +38,7 @@ StepValues::StepValues(const Model& model) {
 }
 
 Feed::Feed(const Model& model, uint64_t number, StepValues values)
-    : tables_(std::ssize(model.config.tables)),
+    : features_(static_cast<int64_t>(model.features())),
       pooled_(IsPooled(model)),
       batch_sizes_(model.batch_sizes),
       stream_(model.stream(number)),
@@ -49,9 +49,10 @@ const std::vector<TensorBatch>& Feed::Draw(int64_t count) {
   batches_.clear();
   for (int64_t i = 0; i < count; ++i) {
     const Batch drawn = stream_();
-    const int64_t size = (std::ssize(drawn.offsets) - 1) / tables_;
-    const auto weights = [this](int64_t first, int64_t last) {
-      const at::Tensor& all = values_.sample_weights;
+    const int64_t size = (std::ssize(drawn.offsets) - 1) / features_;
+    const at::Tensor all =
+        drawn.weights.empty() ? values_.sample_weights : at::tensor(drawn.weights).to(device);
+    const auto weights = [&all](int64_t first, int64_t last) {
       return all.defined() ? all.slice(0, first, last) : at::Tensor();
     };
     TensorBatch batch{at::tensor(drawn.ids, at::kLong).to(device),
@@ -59,7 +60,7 @@ const std::vector<TensorBatch>& Feed::Draw(int64_t count) {
                       weights(0, std::ssize(drawn.ids)), values_.grad_output};
     if (batch_sizes_.empty())
       batch.grad_output = batch.grad_output.narrow(0, 0, pooled_ ? size : std::ssize(drawn.ids));
-    for (int64_t t = 0, bag = 0; t < tables_; ++t) {
+    for (int64_t t = 0, bag = 0; t < features_; ++t) {
       const int64_t bags = batch_sizes_.empty() ? size : Sum(batch_sizes_[t]);
       const int64_t first = drawn.offsets[bag];
       const int64_t last = drawn.offsets[bag + bags];
@@ -110,7 +111,8 @@ Trainer::Trainer(const Model& model, const SsdConfig& ssd, const StepValues& val
   meter_.ForgetBytes();
 }
 
-void Trainer::Prepare(int64_t steps) {
+void Trainer::Prepare(int64_t steps, Job job) {
+  job_ = job;
   feed_.Draw(steps);
   if (!tbe_->direct_io()) DropFromPageCache(ssd_.store.directory);
 }
@@ -141,7 +143,8 @@ void Trainer::Train(const std::function<void(size_t, const at::Tensor&)>& inspec
       at::Tensor output;
       stages_["lookup"] += SecondsOf(
           [&] { output = tbe_->Forward(batch.indices, batch.offsets, batch.sample_weights); });
-      stages_["backward"] += SecondsOf([&] { tbe_->Backward(batch.grad_output); });
+      if (job_ == Job::kTrain)
+        stages_["backward"] += SecondsOf([&] { tbe_->Backward(batch.grad_output); });
       if (inspect) inspect(i, output);
     }));
   }

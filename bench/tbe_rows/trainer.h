@@ -25,7 +25,7 @@ struct TensorBatch {
   at::Tensor offsets;
   at::Tensor sample_weights;  // undefined unless the model is weighted
   at::Tensor grad_output;
-  // The same, table by table, as at::embedding_bag takes it.
+  // The same, feature by feature, as at::embedding_bag takes it.
   std::vector<at::Tensor> table_indices;
   std::vector<at::Tensor> table_offsets;
   std::vector<at::Tensor> table_weights;
@@ -55,7 +55,7 @@ class Feed {
   const std::vector<TensorBatch>& batches() const { return batches_; }
 
  private:
-  int64_t tables_;
+  int64_t features_;
   bool pooled_;
   std::vector<std::vector<int64_t>> batch_sizes_;
   BatchStream stream_;
@@ -83,6 +83,8 @@ void RequireSameRows(Tbe& tbe, Tbe& reference, int64_t table, const at::Tensor& 
 
 class Trainer {
  public:
+  enum class Job { kTrain, kLookUp };
+
   // What the store was given to write, and had to read from its files.
   struct Traffic {
     int64_t steps = 0;
@@ -102,7 +104,7 @@ class Trainer {
   const Traffic& last_traffic() const { return last_traffic_; }
 
   // Untimed: draws the next batches, and makes sure that the page cache holds none of the store.
-  void Prepare(int64_t steps);
+  void Prepare(int64_t steps, Job job = Job::kTrain);
 
   // Trains on those batches, as far ahead as the TBE may prefetch, then drains. Returns the
   // seconds.
@@ -116,6 +118,7 @@ class Trainer {
 
   const SsdConfig ssd_;
   Feed feed_;
+  Job job_ = Job::kTrain;
   UsageMeter meter_;
   std::unique_ptr<SsdTbe> tbe_;
   std::vector<double> step_seconds_;

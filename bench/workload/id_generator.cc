@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "bench/workload/random.h"
@@ -68,18 +69,22 @@ class UniformIds final : public IdGenerator {
 // so all 2^63 can occur, and a last-bit difference in pow() changes one draw in about 10^13.
 class ZipfIds final : public IdGenerator {
  public:
-  ZipfIds(uint64_t rows, double alpha, uint64_t seed)
-      : alpha_(alpha),
-        steps_(MakeSteps(rows, alpha)),
+  // With `one_in` above 0, it gives a sample.
+  ZipfIds(uint64_t rows, const ZipfLaw& law, uint64_t one_in, uint64_t seed)
+      : alpha_(law.alpha),
+        one_in_(one_in),
+        heavy_ends_(HeavyEnds(rows, law)),
+        shift_(law.offset - 1 + static_cast<double>(heavy_ends_.size())),
+        steps_(MakeSteps(rows - heavy_ends_.size())),
         index_(Ends(steps_)),
         scatter_(rows, kScatterKey),
         random_(seed) {}
 
   void Fill(std::span<int64_t> ids) override {
     Random random = random_;
-    for (int64_t& id : ids) id = static_cast<int64_t>(DrawRank(random) - 1);
+    for (int64_t& id : ids) id = static_cast<int64_t>(Draw(random));
     random_ = random;
-    for (int64_t& id : ids) id = static_cast<int64_t>(scatter_(id));
+    for (int64_t& id : ids) id = static_cast<int64_t>(one_in_ > 0 ? id / one_in_ : scatter_(id));
   }
 
  private:
@@ -92,16 +97,28 @@ class ZipfIds final : public IdGenerator {
     double always_accepted;  // The last rank's probability over the first's.
   };
 
-  static double Falloff(uint64_t from, uint64_t to, double alpha) {
-    return std::pow(static_cast<double>(from) / static_cast<double>(to), alpha);
+  // At least one row is left for the rest.
+  static std::vector<double> HeavyEnds(uint64_t rows, const ZipfLaw& law) {
+    std::vector<double> ends = law.heavy_hitters;
+    ends.resize(std::min<uint64_t>(ends.size(), rows - 1));
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    return ends;
   }
 
-  static std::vector<Step> MakeSteps(uint64_t rows, double alpha) {
+  double Falloff(uint64_t from, uint64_t to) const {
+    // A tiny offset is lost in the shift.
+    const auto place = [this](uint64_t rank) {
+      return std::max(static_cast<double>(rank) + shift_, 0x1p-53);
+    };
+    return std::pow(place(from) / place(to), alpha_);
+  }
+
+  std::vector<Step> MakeSteps(uint64_t rows) const {
     std::vector<Step> steps;
     for (uint64_t first = 1; first <= rows; first += steps.back().width) {
       const uint64_t width = std::clamp<uint64_t>(first / 32, 1, rows - first + 1);
-      steps.push_back({first, width, static_cast<double>(width) * Falloff(1, first, alpha),
-                       Falloff(first, first + width - 1, alpha)});
+      steps.push_back({first, width, static_cast<double>(width) * Falloff(1, first),
+                       Falloff(first, first + width - 1)});
     }
     return steps;
   }
@@ -124,13 +141,25 @@ class ZipfIds final : public IdGenerator {
       const Step& step = steps_[index_.Find(random.Next() >> (64 - kPointBits))];
       const uint64_t rank = step.first_rank + random.Below(step.width);
       const double height = random.Fraction();
-      if (height < step.always_accepted || height < Falloff(step.first_rank, rank, alpha_)) {
+      if (height < step.always_accepted || height < Falloff(step.first_rank, rank)) {
         return rank;
       }
     }
   }
 
+  // A rank from 0.
+  uint64_t Draw(Random& random) const {
+    if (!heavy_ends_.empty()) {
+      const auto heavy = std::ranges::upper_bound(heavy_ends_, random.Fraction());
+      if (heavy != heavy_ends_.end()) return heavy - heavy_ends_.begin();
+    }
+    return heavy_ends_.size() + DrawRank(random) - 1;
+  }
+
   double alpha_;
+  uint64_t one_in_;
+  std::vector<double> heavy_ends_;  // their probabilities, added up
+  double shift_;                    // from a rank among the rest to its place in the law
   std::vector<Step> steps_;
   IntervalIndex index_;
   Permutation scatter_;
@@ -195,10 +224,19 @@ std::unique_ptr<IdGenerator> MakeUniformIds(int64_t rows, uint64_t seed) {
 }
 
 std::unique_ptr<IdGenerator> MakeZipfIds(int64_t rows, double alpha, uint64_t seed) {
-  if (!std::isfinite(alpha) || alpha <= 0) {
-    throw InputError(StrFormat("the Zipf exponent must be a number above 0, not {}", alpha));
+  return MakeZipfIds(rows, ZipfLaw{alpha}, seed);
+}
+
+std::unique_ptr<IdGenerator> MakeZipfIds(int64_t rows, const ZipfLaw& law, uint64_t seed) {
+  return MakeZipfSample(rows, law, /*one_in=*/0, seed);
+}
+
+std::unique_ptr<IdGenerator> MakeZipfSample(int64_t rows, const ZipfLaw& law, int64_t one_in,
+                                            uint64_t seed) {
+  if (!std::isfinite(law.alpha) || law.alpha <= 0) {
+    throw InputError(StrFormat("the Zipf exponent must be a number above 0, not {}", law.alpha));
   }
-  return std::make_unique<ZipfIds>(CheckedRows(rows), alpha, seed);
+  return std::make_unique<ZipfIds>(CheckedRows(rows), law, one_in, seed);
 }
 
 std::unique_ptr<IdGenerator> MakeReuseIds(int64_t rows, const ReuseHistogram& histogram,

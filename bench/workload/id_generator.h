@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "bench/workload/reuse_histogram.h"
 
@@ -30,6 +31,21 @@ std::unique_ptr<IdGenerator> MakeUniformIds(int64_t rows, uint64_t seed);
 // The k-th most popular id is drawn in proportion to k^-alpha, for any alpha > 0. Which id that is
 // depends only on `rows`, so streams with different seeds share their hot ids.
 std::unique_ptr<IdGenerator> MakeZipfIds(int64_t rows, double alpha, uint64_t seed);
+
+// FBGEMM's model of ids. The most popular ids have the probabilities `heavy_hitters`. The rest
+// share what is left, the one of rank k from 0 in proportion to (k + offset)^-alpha.
+struct ZipfLaw {
+  double alpha;
+  double offset = 1;
+  std::vector<double> heavy_hitters;
+};
+
+std::unique_ptr<IdGenerator> MakeZipfIds(int64_t rows, const ZipfLaw& law, uint64_t seed);
+
+// A sample of that stream's ids, for simulations. Each number stands for `one_in` ids of adjoining
+// ranks, so in one draw for each `one_in` of the stream it comes as often as one of them.
+std::unique_ptr<IdGenerator> MakeZipfSample(int64_t rows, const ZipfLaw& law, int64_t one_in,
+                                            uint64_t seed);
 
 inline constexpr int64_t kReuseWindow = int64_t{1} << 22;
 

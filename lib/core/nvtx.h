@@ -37,7 +37,8 @@ class RangeName {
   friend class ScopedRange;
   void* handle_;
   const char* observed_;  // the observer's label, if any
-  bool watched_;          // by either
+  const char* recorded_;  // the name, if range_log.h may record it
+  bool watched_;          // by any of them
 };
 
 // A range that lasts for this object's life. REQUIRES: destroyed by the thread that made it.
@@ -60,6 +61,7 @@ class ScopedRange {
  private:
   struct Open {
     bool in_nvtx;
+    bool in_log;
     void* observation;
   };
 

@@ -59,7 +59,7 @@ void CheckTrace(const bench::Trace& trace) {
 
 void Log(std::string_view bytes) {
   const std::filesystem::path file = AsFile(bytes);
-  switch (bytes.size() % 4) {
+  switch (bytes.size() % 6) {
     case 0:
       return CheckTrace(bench::ReadTrace(file, {.columns = {"2"}, .bag_by = "1", .max_ids = 5}));
     case 1: {
@@ -69,6 +69,11 @@ void Log(std::string_view bytes) {
                          ratings.items.size() == ratings.values.size(),
                      "each rating has a user and an item");
     }
+    case 2:
+      return CheckTrace(bench::ReadTrace(file, {.format = {",", /*bag_per_line=*/true}}));
+    case 3:
+      return CheckTrace(
+          bench::ReadTrace(file, {.format = {.list_separator = " ", .header_line = 1}}));
     default:
       return CheckTrace(bench::ReadTrace(file, {}));
   }

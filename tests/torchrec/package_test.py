@@ -40,7 +40,8 @@ def command(tmp_path):
 
 def test_the_wheel_declares_its_torch_and_names_no_folder_of_its_builder():
     assert metadata.version("recperf") == recperf.__version__
-    assert metadata.requires("recperf") == [f"torch=={RELEASE}", 'torchrec; extra == "torchrec"']
+    extras = ['torchrec; extra == "torchrec"', 'pyarrow>=15; extra == "parquet"']
+    assert metadata.requires("recperf") == [f"torch=={RELEASE}", *extras]
     with zipfile.ZipFile(os.environ["RECPERF_WHEEL"]) as wheel:
         assert "recperf/py.typed" in wheel.namelist()
         cache = b"/recperf/envs/"
@@ -102,6 +103,14 @@ def test_the_command_runs_every_program(command, tmp_path):
     suite = INSTALLED / "bin/recperf-suite"
     code, output = command("ab", "--budget=100000", "--threshold=100000", quick[0], suite, suite)
     assert code == 0 and "PASS" in output, output
+
+
+def test_upstream_only_needs_no_library_and_runs_in_lockstep(command):
+    code, output = command("peers", "--upstream-only", "--benchmark_min_time=0.01")
+    assert code == 0 and "regroup/planned" in output, output
+    flags = ["--filter=merge", "--threshold=1000", "--budget=600"]
+    code, output = command("ab", "--upstream-only", *flags)
+    assert code == 0 and "Lockstep" in output, output
 
 
 def test_peers_runs_in_this_python(command, tmp_path):

@@ -32,13 +32,15 @@ Requires-Python: >=3.10
 Requires-Dist: torch==$RECPERF_TORCH_VERSION
 Provides-Extra: torchrec
 Requires-Dist: torchrec; extra == "torchrec"
+Provides-Extra: parquet
+Requires-Dist: pyarrow>=15; extra == "parquet"
 Description-Content-Type: text/markdown
 
 END
 printf '%s\n' "Wheel-Version: 1.0" "Generator: recperf" "Root-Is-Purelib: false" "Tag: $tag" >"$about/WHEEL"
 {
   echo "[console_scripts]"
-  printf '%s = recperf.command:main\n' recperf recperf-{suite,all_to_one,ssd_tbe,wrappers}
+  printf '%s = recperf.command:main\n' recperf recperf-{suite,all_to_one,ssd_tbe,wrappers,peers}
 } >"$about/entry_points.txt"
 
 SOURCE_DATE_EPOCH=$(date -d 2026-01-01Z +%s) "$wheel" pack --dest-dir "$scratch" "$scratch/tree" >/dev/null

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string_view>
 #include <unordered_map>
@@ -20,9 +21,10 @@ constexpr char kHostEvents[] = R"(
 SELECT 'thread' AS kind, -(1 << 62) AS start, 0 AS finish, globalTid, NULL, coalesce(text, value)
   FROM NVTX_EVENTS LEFT JOIN StringIds ON id = textId WHERE eventType = 39
 UNION ALL
-SELECT 'range', start, "end", globalTid, int64Value, coalesce(text, value)
+SELECT 'range', start, "end", globalTid, int64Value, replace(coalesce(text, value), char(10), ' ')
   FROM NVTX_EVENTS LEFT JOIN StringIds ON id = textId
-  WHERE eventType = 59 AND "end" IS NOT NULL AND domainId IN (
+  WHERE eventType = 59 AND "end" IS NOT NULL)";
+constexpr char kInOurDomain[] = R"( AND domainId IN (
     SELECT domainId FROM NVTX_EVENTS LEFT JOIN StringIds ON id = textId
     WHERE eventType = 75 AND coalesce(text, value) = 'recperf'))";
 
@@ -81,7 +83,7 @@ class Builder {
       thread.name = event.name;
     } else if (event.kind == "gpu") {
       for (const Open& range : thread.open) range.node->gpu_ns += event.payload.value_or(0);
-    } else if (event.name == "timed") {
+    } else if (StartsRange(event) && event.name == "timed") {
       caller_ = event.thread;
       tree_[kBetweenSlices].caller.ns += event.end - event.start;
     } else {
@@ -106,8 +108,30 @@ class Builder {
     std::vector<Open> open;
   };
 
+  // Returns whether the report is a benchmark's, which its first range tells.
+  bool StartsRange(const Event& event) {
+    if (!of_benchmark_) of_benchmark_ = event.name == "timed";
+    return *of_benchmark_;
+  }
+
+  // A global id has 24 bits each for the process and the thread.
+  RangeNode& NodeInProcess(const Event& event, const Thread& thread) {
+    constexpr int64_t kIds = 1 << 24;
+    const int64_t process = event.thread / kIds % kIds;
+    SideRanges& ranges = tree_[StrFormat("process {}", process)];
+    const int64_t first = first_starts_.try_emplace(process, event.start).first->second;
+    ranges.caller.calls = 1;
+    ranges.caller.ns = std::max(ranges.caller.ns, event.end - first);
+    return (event.thread % kIds == process ? ranges.caller : ranges.workers[thread.name])
+        .children[event.name];
+  }
+
   RangeNode& NodeOf(const Event& event, const Thread& thread) {
-    if (!thread.open.empty()) return thread.open.back().node->children[event.name];
+    // A deeper tree would overflow the stack when it is printed.
+    constexpr size_t kMostDepth = 64;
+    if (!thread.open.empty())
+      return thread.open[std::min(thread.open.size(), kMostDepth) - 1].node->children[event.name];
+    if (!*of_benchmark_) return NodeInProcess(event, thread);
     if (event.name == "ours" || event.name == "baseline" || event.name == "ceiling") {
       slice_ = &tree_[event.name];
       slice_end_ = event.end;
@@ -122,6 +146,8 @@ class Builder {
 
   RangeTree tree_;
   std::unordered_map<int64_t, Thread> threads_;
+  std::optional<bool> of_benchmark_;
+  std::unordered_map<int64_t, int64_t> first_starts_;  // by process
   std::optional<int64_t> caller_;
   SideRanges* slice_ = nullptr;
   int64_t slice_end_ = 0;
@@ -135,9 +161,10 @@ size_t Width(const std::string& text) {
 
 class Table {
  public:
-  explicit Table(bool with_gpu) : with_gpu_(with_gpu) {
-    Add({"range", "per iteration", "share", "self", "calls", "total", "payload"},
-        "GPU per iteration");
+  // Only a benchmark has iterations. Otherwise times are for one call of the range.
+  Table(bool with_gpu, bool of_benchmark) : with_gpu_(with_gpu), of_benchmark_(of_benchmark) {
+    const std::string per = of_benchmark ? "per iteration" : "per call";
+    Add({"range", per, "share", "self", "calls", "total", "payload"}, "GPU " + per);
   }
 
   void AddSide(const std::string& name, const SideRanges& side) {
@@ -172,9 +199,9 @@ class Table {
     lines_.push_back(std::move(cells));
   }
 
-  std::string PerIteration(int64_t ns) const {
-    if (side_->payload_sum <= 0) return "";
-    return report::Duration(static_cast<double>(ns) / side_->payload_sum);
+  std::string PerIteration(int64_t ns, const RangeNode& node) const {
+    const double count = of_benchmark_ ? side_->payload_sum : static_cast<double>(node.calls);
+    return count > 0 ? report::Duration(static_cast<double>(ns) / count) : "";
   }
 
   std::string Share(int64_t ns) const {
@@ -186,11 +213,11 @@ class Table {
     int64_t self = node.ns;
     for (const auto& [child_name, child] : node.children) self -= child.ns;
     const auto payloads = static_cast<double>(node.payloads);
-    Add({std::string(2 * depth, ' ') + Printable(name), PerIteration(node.ns), Share(node.ns),
+    Add({std::string(2 * depth, ' ') + Printable(name), PerIteration(node.ns, node), Share(node.ns),
          Share(self), node.calls > 0 ? std::to_string(node.calls) : "",
          report::Duration(static_cast<double>(node.ns)),
          payloads > 0 ? StrFormat("{:.0f}", node.payload_sum / payloads) : ""},
-        node.gpu_ns > 0 ? PerIteration(node.gpu_ns) : "");
+        node.gpu_ns > 0 ? PerIteration(node.gpu_ns, node) : "");
     AddChildren(node, depth + 1);
   }
 
@@ -199,18 +226,26 @@ class Table {
     children.reserve(parent.children.size());
     for (const auto& child : parent.children) children.push_back(&child);
     std::ranges::stable_sort(children, {}, [](const auto* child) { return -child->second.ns; });
-    for (const auto* child : children) AddNode(child->first, child->second, depth);
+    // A program may name each step's range anew.
+    constexpr size_t kMostShown = 40;
+    for (const auto* child : std::span(children).first(std::min(children.size(), kMostShown)))
+      AddNode(child->first, child->second, depth);
+    if (children.size() > kMostShown)
+      lines_.push_back({StrFormat("{}and {} shorter ranges", std::string(2 * depth, ' '),
+                                  children.size() - kMostShown)});
   }
 
   const bool with_gpu_;
+  const bool of_benchmark_;
   const RangeNode* side_ = nullptr;
   std::vector<Cells> lines_;
 };
 
 }  // namespace
 
-std::string EventQuery(bool with_gpu) {
-  return StrFormat("{}{}\nORDER BY start, finish DESC", kHostEvents, with_gpu ? kGpuEvents : "");
+std::string EventQuery(bool with_gpu, Domains domains) {
+  return StrFormat("{}{}{}\nORDER BY start, finish DESC", kHostEvents,
+                   domains == Domains::kOurs ? kInOurDomain : "", with_gpu ? kGpuEvents : "");
 }
 
 RangeTree ReadRangeTree(std::istream& events) {
@@ -219,8 +254,25 @@ RangeTree ReadRangeTree(std::istream& events) {
   return builder.Finish();
 }
 
+bool HasGpuWork(const RangeTree& tree) {
+  const auto launches = [](const RangeNode& root) {
+    return std::ranges::any_of(root.children,
+                               [](const auto& child) { return child.second.gpu_ns > 0; });
+  };
+  return std::ranges::any_of(tree, [&](const auto& side) {
+    return launches(side.second.caller) ||
+           std::ranges::any_of(side.second.workers,
+                               [&](const auto& worker) { return launches(worker.second); });
+  });
+}
+
 std::string RenderRangeTable(const RangeTree& tree, bool with_gpu) {
-  Table table(with_gpu);
+  const bool of_benchmark = tree.contains(kBetweenSlices);
+  Table table(with_gpu, of_benchmark);
+  if (!of_benchmark) {
+    for (const auto& [process, ranges] : tree) table.AddSide(process, ranges);
+    return table.Text();
+  }
   for (const char* name : {"ours", "baseline", "ceiling", kBetweenSlices}) {
     if (const auto side = tree.find(name); side != tree.end()) table.AddSide(name, side->second);
   }

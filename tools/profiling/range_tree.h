@@ -7,8 +7,6 @@
 #include <map>
 #include <string>
 
-#include "tools/profiling/range_tree.h"
-
 namespace recperf::profiling {
 
 // All ranges of one name under one parent.
@@ -28,16 +26,22 @@ struct SideRanges {
   std::map<std::string, RangeNode> workers;
 };
 
-// By "ours", "baseline" and "ceiling", and kBetweenSlices for the rest of the range `timed`.
+// By "ours", "baseline" and "ceiling", and kBetweenSlices for the rest of the range `timed`. If
+// the report does not start with that range, it is by "process N": the caller is then the main
+// thread, with one call that lasts from the process's first range to its last.
 using RangeTree = std::map<std::string, SideRanges>;
 inline constexpr char kBetweenSlices[] = "between slices";
 
+enum class Domains { kOurs, kAll };
+
 // SQL for nsys's SQLite export. Each row is an event: kind, start, end, thread, payload,
 // name.
-std::string EventQuery(bool with_gpu);
+std::string EventQuery(bool with_gpu, Domains domains = Domains::kOurs);
 
 // Reads the rows of EventQuery, with tabs between columns. Throws std::runtime_error on other text.
 RangeTree ReadRangeTree(std::istream& events);
+
+bool HasGpuWork(const RangeTree& tree);
 
 // One block for each side, with ranges indented under their parents, the longest first.
 std::string RenderRangeTable(const RangeTree& tree, bool with_gpu);

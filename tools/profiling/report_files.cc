@@ -28,14 +28,6 @@ std::string FileNameOf(const std::string& row) {
   return name;
 }
 
-bool IsReport(const fs::path& path) {
-  constexpr std::string_view kMagic = "NVIDIA Tegra Profiler Report";
-  if (!fs::is_regular_file(path)) return false;
-  std::string start(kMagic.size(), '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == kMagic;
-}
-
 void CheckReplaceable(const fs::path& path) {
   const fs::path folder = fs::weakly_canonical(path).parent_path();
   if (!fs::is_directory(folder) || access(folder.c_str(), W_OK) != 0) {
@@ -49,6 +41,14 @@ void CheckReplaceable(const fs::path& path) {
 }
 
 }  // namespace
+
+bool IsReport(const fs::path& path) {
+  constexpr std::string_view kMagic = "NVIDIA Tegra Profiler Report";
+  if (!fs::is_regular_file(path)) return false;
+  std::string start(kMagic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == kMagic;
+}
 
 std::vector<fs::path> ReportPaths(const fs::path& output, const std::vector<std::string>& rows) {
   const bool folder = !output.has_filename() || fs::is_directory(output);

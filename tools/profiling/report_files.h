@@ -8,6 +8,8 @@
 
 namespace recperf::profiling {
 
+bool IsReport(const std::filesystem::path& path);
+
 // One path for each benchmark. If `output` is a folder, the files in it are named after their
 // benchmarks. Otherwise a single benchmark gets `output` itself, and several get it with their
 // names added. All end in .nsys-rep. Throws InputError if one cannot be written, or holds anything

@@ -1,12 +1,13 @@
 #include "tools/profiling/session.h"
 
 #include <algorithm>
+#include <csignal>
 #include <fstream>
 #include <regex>
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
-#include "lib/support/process/child.h"
+#include "lib/support/user_files.h"
 
 namespace recperf::profiling {
 namespace {
@@ -48,14 +49,12 @@ std::string OutputFlag(const fs::path& path) {
   return "--output=" + std::regex_replace(path.string(), std::regex("%"), "%%");
 }
 
-Strings ProfileCommand(const Nsys& nsys, const SessionOptions& options, const fs::path& report) {
-  // `stop` lets the benchmark run on, so that it removes its stores.
-  Strings command = {nsys.program,
-                     "profile",
-                     "--capture-range=nvtx",
-                     "--nvtx-capture=timed@recperf",
-                     "--capture-range-end=stop",
-                     OutputFlag(report)};
+// Up to the program's name.
+Strings ProfileCommand(const Nsys& nsys, const SessionOptions& options, const fs::path& report,
+                       const Strings& own_flags) {
+  Strings command = {nsys.program, "profile"};
+  command.insert(command.end(), own_flags.begin(), own_flags.end());
+  command.push_back(OutputFlag(report));
   // Sampling and context switches need rights that containers seldom have.
   for (const std::string flag : {options.gpu ? "--trace=cuda,nvtx,osrt" : "--trace=nvtx,osrt",
                                  "--sample=none", "--cpuctxsw=none", "--resolve-symbols=false"}) {
@@ -64,8 +63,21 @@ Strings ProfileCommand(const Nsys& nsys, const SessionOptions& options, const fs
     if (std::ranges::none_of(options.nsys_flags, replaces)) command.push_back(flag);
   }
   command.insert(command.end(), options.nsys_flags.begin(), options.nsys_flags.end());
-  command.insert(command.end(), options.benchmark.begin(), options.benchmark.end());
   return command;
+}
+
+std::ifstream Query(const Nsys& nsys, const SessionOptions& options, const fs::path& report,
+                    const std::string& query) {
+  // `nsys stats` has no report with payloads, or with the threads' names.
+  const fs::path database = options.scratch / "capture.sqlite";
+  fs::remove(database);
+  process::Exit exit = Run(options, {nsys.program, "export", "--type=sqlite", "--lazy=false",
+                                     "--quiet=true", "--output=" + database.string(), report});
+  if (!exit.Ok()) throw std::runtime_error(Failure("nsys export", exit, options));
+  exit = Run(options, {nsys.sqlite, "-init", "/dev/null", "-batch", "-list", "-noheader",
+                       "-separator", "\t", database, query});
+  if (!exit.Ok()) throw std::runtime_error(Failure("sqlite3", exit, options));
+  return std::ifstream(OutFile(options));
 }
 
 }  // namespace
@@ -89,7 +101,11 @@ Strings ListRows(const SessionOptions& options) {
 Capture CaptureRow(const Nsys& nsys, const SessionOptions& options, const std::string& row) {
   Capture capture{.report = options.scratch / "capture.nsys-rep"};
   fs::remove(capture.report);
-  Strings command = ProfileCommand(nsys, options, capture.report);
+  // `stop` lets the benchmark run on, so that it removes its stores.
+  Strings command = ProfileCommand(
+      nsys, options, capture.report,
+      {"--capture-range=nvtx", "--nvtx-capture=timed@recperf", "--capture-range-end=stop"});
+  command.insert(command.end(), options.benchmark.begin(), options.benchmark.end());
   command.push_back(StrFormat("--benchmark_filter=^{}{}$",
                               std::regex_replace(row, std::regex(R"([.[\\()*+?{|^$])"), R"(\$&)"),
                               kRowSuffix));
@@ -110,19 +126,34 @@ Capture CaptureRow(const Nsys& nsys, const SessionOptions& options, const std::s
 }
 
 RangeTree ReadReport(const Nsys& nsys, const SessionOptions& options, const fs::path& report) {
-  // `nsys stats` has no report with payloads, or with the threads' names.
-  const fs::path database = options.scratch / "capture.sqlite";
-  fs::remove(database);
-  process::Exit exit = Run(options, {nsys.program, "export", "--type=sqlite", "--lazy=false",
-                                     "--quiet=true", "--output=" + database.string(), report});
-  if (!exit.Ok()) throw std::runtime_error(Failure("nsys export", exit, options));
-  exit = Run(options, {nsys.sqlite, "-init", "/dev/null", "-batch", "-list", "-noheader",
-                       "-separator", "\t", database, EventQuery(options.gpu)});
-  if (!exit.Ok()) throw std::runtime_error(Failure("sqlite3", exit, options));
-  std::ifstream events(OutFile(options));
+  std::ifstream events = Query(nsys, options, report, EventQuery(options.gpu));
   RangeTree tree = ReadRangeTree(events);
   if (tree.empty()) throw std::runtime_error("the report holds no range of the domain recperf");
   return tree;
+}
+
+ProgramCapture CaptureProgram(const Nsys& nsys, const SessionOptions& options,
+                              const Strings& command) {
+  const fs::path report = options.scratch / "capture.nsys-rep";
+  // The program's own temporary files are not ours to remove.
+  Strings arguments = ProfileCommand(nsys, options, report,
+                                     {"--env-var=TMPDIR=" + fs::temp_directory_path().string()});
+  arguments.insert(arguments.end(), command.begin(), command.end());
+  const process::Exit exit = *process::Child({.arguments = arguments,
+                                              .environment = {{"TMPDIR", options.scratch}},
+                                              .folder = UserPath(".")})
+                                  .Wait(process::Deadline::max());
+  if (!fs::exists(report))
+    throw std::runtime_error("nsys " + exit.Describe() + ", and left no report");
+  const auto is_limit = [](const std::string& flag) { return flag.starts_with("--duration"); };
+  const bool cut_short =
+      exit.code == 128 + SIGTERM && std::ranges::any_of(options.nsys_flags, is_limit);
+  return {cut_short ? process::Exit{} : exit, report};
+}
+
+RangeTree ReadAnyReport(const Nsys& nsys, const SessionOptions& options, const fs::path& report) {
+  std::ifstream events = Query(nsys, options, report, EventQuery(/*with_gpu=*/true, Domains::kAll));
+  return ReadRangeTree(events);
 }
 
 }  // namespace recperf::profiling

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/support/process/child.h"
 #include "tools/profiling/find_nsys.h"
 #include "tools/profiling/range_tree.h"
 
@@ -32,5 +33,18 @@ struct Capture {
 Capture CaptureRow(const Nsys& nsys, const SessionOptions& options, const std::string& row);
 RangeTree ReadReport(const Nsys& nsys, const SessionOptions& options,
                      const std::filesystem::path& report);
+
+struct ProgramCapture {
+  process::Exit exit;
+  std::filesystem::path report;  // in the scratch folder
+};
+
+// The whole run of any program, whose output goes to our standard error. Throws std::runtime_error
+// if that leaves no report.
+ProgramCapture CaptureProgram(const Nsys& nsys, const SessionOptions& options,
+                              const std::vector<std::string>& command);
+// With the ranges of all domains. It may be empty.
+RangeTree ReadAnyReport(const Nsys& nsys, const SessionOptions& options,
+                        const std::filesystem::path& report);
 
 }  // namespace recperf::profiling

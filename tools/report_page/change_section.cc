@@ -4,6 +4,7 @@
 
 #include "lib/core/text.h"
 #include "lib/support/units.h"
+#include "tools/gate/verdict/render.h"
 #include "tools/report_page/sections.h"
 #include "tools/report_page/units.h"
 
@@ -111,6 +112,8 @@ Html ChangeSection(const Comparison& comparison) {
   for (const std::string& reason : comparison.not_comparable) {
     html.Add(R"(<p class="notice">Not comparable: {}</p>)", reason);
   }
+  for (const std::string& failure : comparison.failures)
+    html.Add(R"(<p class="notice">Failure: {}</p>)", failure);
   std::vector<RowVerdict> rows = comparison.rows;
   std::ranges::stable_sort(rows, {}, [](const RowVerdict& row) {
     const bool ranked = row.verdict != Verdict::kUnchanged && row.change > -1;
@@ -130,7 +133,7 @@ Html ChangeSection(const Comparison& comparison) {
   html.Add(R"(</tbody></table></div><p class="muted">{} The band marks the threshold.)",
            comparison.method);
   for (const std::string& note : comparison.notes) html.Add(" {}", note);
-  html.Add("</p>");
+  html.Add(" {}</p>", Sensitivity(comparison));
   return html;
 }
 

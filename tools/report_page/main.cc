@@ -4,7 +4,7 @@
 #include "lib/core/error.h"
 #include "lib/core/text.h"
 #include "lib/support/flags.h"
-#include "tools/gate/verdict/render.h"
+#include "tools/gate/verdict/read_json.h"
 #include "tools/report_page/history.h"
 #include "tools/report_page/page.h"
 
@@ -19,7 +19,9 @@ int Main(int argc, char** argv) {
   std::string metric = "time";
   double percent = 100 * request.threshold;
   Flags flags("report", "Draws Google Benchmark results as one HTML page.");
-  flags.Add("RESULTS", &inputs, "Result files, or folders of them; two are compared as BASE, NEW");
+  flags.Add("RESULTS", &inputs,
+            "Verdicts as JSON, and result files or folders of them, of which two are compared as "
+            "BASE, NEW");
   flags.Add("-o,--output", &output, "The page to write").Required();
   flags.Add("--history", &history, "A folder of earlier results, to plot each benchmark by commit");
   flags.Add("--benchmark_filter,--filter", &request.filter,
@@ -36,7 +38,13 @@ int Main(int argc, char** argv) {
   if (metric == "speedup") request.metric = verdict::Metric::kSpeedup;
   request.threshold = percent / 100;
 
-  for (const auto& input : inputs) request.inputs.push_back(results::ReadResults(input));
+  for (const auto& input : inputs) {
+    if (std::optional<verdict::Comparison> given = verdict::ReadVerdict(input)) {
+      request.verdicts.push_back(*std::move(given));
+    } else {
+      request.inputs.push_back(results::ReadResults(input));
+    }
+  }
   if (!history.empty()) request.history = ReadHistory(history, &request.warnings);
   const Page page = RenderPage(std::move(request));
   for (const std::string& warning : page.warnings) {

@@ -59,6 +59,8 @@ void ApplyFilter(Request& request) {
   };
   std::ranges::for_each(request.inputs, apply);
   apply(request.history);
+  // A verdict stands for all its benchmarks, so none of them is hidden.
+  any |= !request.verdicts.empty();
   if (!any) throw InputError(StrFormat("the filter '{}' matches no benchmark", request.filter));
 }
 
@@ -108,6 +110,7 @@ void AddRuns(std::span<const Input> inputs, Outline& outline) {
     if (run.rows.empty()) continue;
     const std::string which = runs.size() == 1 ? "" : ": " + ShortPath(*run.files[0]);
     outline.Add("Summary" + which, Html::Format("{}{}", Origin(run), SummarySection(run)));
+    outline.Add("Cache size" + which, SizingSection(run));
     outline.Add("Sweeps" + which, SweepSection(run));
     outline.Add("Time by stage" + which, StageSection(run));
   }
@@ -137,8 +140,7 @@ Page RenderPage(Request request) {
         shown[0], shown[1], {request.metric, request.threshold, {.filter = request.filter}});
     comparison.base = ShortPath(shown[0][0], shown[0].size());
     comparison.next = ShortPath(shown[1][0], shown[1].size());
-    std::ranges::copy(comparison.warnings, std::back_inserter(page.warnings));
-    outline.Add("Changes", ChangeSection(comparison));
+    request.verdicts.push_back(std::move(comparison));
     shown = shown.last(1);
   } else {
     for (const Input& input : shown) {
@@ -148,6 +150,11 @@ Page RenderPage(Request request) {
     }
   }
   ApplyFilter(request);
+  for (const verdict::Comparison& comparison : request.verdicts) {
+    std::ranges::copy(comparison.warnings, std::back_inserter(page.warnings));
+    outline.Add("Changes", ChangeSection(comparison));
+    outline.Add("Causes", CauseSection(comparison));
+  }
   AddRuns(shown, outline);
   if (!request.history.empty()) {
     outline.Add("History", HistorySection(BuildHistory(HistoryFiles(request), request.metric),

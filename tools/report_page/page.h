@@ -16,6 +16,7 @@ namespace recperf::report {
 struct Request {
   // Exactly two that have a benchmark in common are compared, and the second is shown in detail.
   std::vector<Input> inputs;
+  std::vector<verdict::Comparison> verdicts;  // Of `ab` or `compare`.
   std::vector<results::ResultFile> history;
   std::string title = "Benchmark report";
   std::string filter;  // As for verdict::RowFilter.

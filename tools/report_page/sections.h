@@ -10,9 +10,11 @@
 namespace recperf::report {
 
 Html SummarySection(const Run& run);
+Html SizingSection(const Run& run);
 Html SweepSection(const Run& run);
 Html StageSection(const Run& run);
 Html ChangeSection(const verdict::Comparison& comparison);
+Html CauseSection(const verdict::Comparison& comparison);
 Html HistorySection(const History& history, verdict::Metric metric, double threshold);
 
 // One headline figure. `style` is "", "worse", "better" or "unsure".

@@ -20,17 +20,10 @@ struct Breakdown {
 };
 
 Breakdown BreakDown(const Row& row) {
-  constexpr std::string_view kPrefix = "stage_";
-  constexpr std::string_view kSuffix = "_seconds";
   Breakdown breakdown{&row};
-  for (const auto& [name, series] : row.counters) {
-    const double ns = series.Typical() * 1e9;
-    if (name.size() <= kPrefix.size() + kSuffix.size() || !name.starts_with(kPrefix) ||
-        !name.ends_with(kSuffix) || !IsPositive(ns)) {
-      continue;
-    }
-    breakdown.stage_ns[name.substr(kPrefix.size(), name.size() - kPrefix.size() - kSuffix.size())] =
-        ns;
+  for (const auto& [stage, ns] : row.StageNanoseconds()) {
+    if (!IsPositive(ns)) continue;
+    breakdown.stage_ns[stage] = ns;
     breakdown.stages_ns += ns;
   }
   return breakdown;

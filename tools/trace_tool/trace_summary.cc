@@ -119,6 +119,37 @@ Json LruJson(const TableSummary& table) {
   return points;
 }
 
+std::string PolicyText(const TraceSummary& summary) {
+  std::string text = StrFormat(
+      "\nThe SSD TBE's cache in {}, each distinct row counted once\n{:>11} {:>13} {:>9} {:>9} "
+      "{:>9}\n",
+      summary.batch_size == 0 ? "the recorded batches"
+                              : StrFormat("batches of {}", summary.batch_size),
+      "of distinct", "rows", "lru", "frequency", "best");
+  for (size_t i = 0; i < summary.policies.size(); ++i) {
+    const PolicyHits& hits = summary.policies[i];
+    text +=
+        StrFormat("{:>10}% {:>13} {:>8.1f}% {:>8.1f}% {:>8.1f}%{}\n", summary.all.lru[i].percent,
+                  Grouped(summary.all.lru[i].cache_rows), 100 * Ratio(hits.lru, hits.lookups),
+                  100 * Ratio(hits.frequency, hits.lookups), 100 * Ratio(hits.best, hits.lookups),
+                  hits.overflows ? "  batches need more than this cache" : "");
+  }
+  return text;
+}
+
+Json PolicyJson(const TraceSummary& summary) {
+  Json points = Json::array();
+  for (size_t i = 0; i < summary.policies.size(); ++i) {
+    const PolicyHits& hits = summary.policies[i];
+    points.push_back({{"cache_share", Ratio(summary.all.lru[i].percent, 100)},
+                      {"cache_rows", summary.all.lru[i].cache_rows},
+                      {"lru", Ratio(hits.lru, hits.lookups)},
+                      {"frequency", Ratio(hits.frequency, hits.lookups)},
+                      {"best", Ratio(hits.best, hits.lookups)}});
+  }
+  return points;
+}
+
 }  // namespace
 
 LruCurve::LruCurve(std::span<const int64_t> ids, int64_t unique_ids)
@@ -138,7 +169,7 @@ int64_t LruCurve::Hits(int64_t cache_rows) const {
   return hits_[std::min(cache_rows, std::ssize(hits_) - 1)];
 }
 
-TraceSummary Summarize(const bench::Trace& trace) {
+TraceSummary Summarize(const bench::Trace& trace, int64_t batch_size) {
   TraceSummary summary{.rows = trace.rows, .bags = trace.bags, .notes = trace.notes};
   for (const TraceTable& table : trace.tables) {
     summary.tables.push_back(SummarizeTables(table.name, {&table, 1}, trace.bags));
@@ -146,6 +177,10 @@ TraceSummary Summarize(const bench::Trace& trace) {
   summary.all =
       trace.tables.size() == 1 ? summary.tables[0] : SummarizeTables("", trace.tables, trace.bags);
   summary.all.name = "(all)";
+  summary.batch_size = trace.BatchSize(batch_size);
+  std::vector<int64_t> sizes(summary.all.lru.size());
+  std::ranges::transform(summary.all.lru, sizes.begin(), &CachePoint::cache_rows);
+  summary.policies = HitsOfPolicies(trace, summary.batch_size, sizes);
   return summary;
 }
 
@@ -162,7 +197,7 @@ std::string ToText(const TraceSummary& summary) {
   const bool several = summary.tables.size() > 1;
   if (several) text += TableLine(summary.all, summary.bags, name_width);
 
-  text += StrFormat("\nLRU cache{}, starting empty\n{:>11} {:>13} {:>9}\n",
+  text += StrFormat("\nLRU cache{}, id by id, starting empty\n{:>11} {:>13} {:>9}\n",
                     several ? " shared by all tables" : "", "of distinct", "rows", "hit rate");
   for (const CachePoint& point : summary.all.lru) {
     constexpr int64_t kBarWidth = 40;
@@ -171,7 +206,7 @@ std::string ToText(const TraceSummary& summary) {
                       100 * Ratio(point.hits, summary.all.ids),
                       bar == 0 ? "" : "  " + std::string(bar, '#'));
   }
-  return text;
+  return text + PolicyText(summary);
 }
 
 std::string ToJson(const TraceSummary& summary) {
@@ -190,6 +225,8 @@ std::string ToJson(const TraceSummary& summary) {
                      {"unique_ids", summary.all.unique_ids},
                      {"tables", tables},
                      {"lru", LruJson(summary.all)},
+                     {"batch_size", summary.batch_size},
+                     {"policies", PolicyJson(summary)},
                      {"notes", summary.notes}};
   return json.dump(2) + "\n";
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bench/input/trace.h"
+#include "tools/trace_tool/policy_curves.h"
 
 namespace recperf {
 
@@ -48,10 +49,13 @@ struct TraceSummary {
   int64_t bags = 0;
   std::vector<TableSummary> tables;  // Each with a cache of its own.
   TableSummary all;                  // One cache for all tables, which each bag visits in turn.
+  int64_t batch_size = 0;            // 0 for the batches that were recorded
+  std::vector<PolicyHits> policies;  // for the sizes of all.lru
   std::vector<std::string> notes;
 };
 
-TraceSummary Summarize(const bench::Trace& trace);
+// `batch_size` is as for Trace::BatchSize.
+TraceSummary Summarize(const bench::Trace& trace, int64_t batch_size = 0);
 
 // For a terminal, without the notes.
 std::string ToText(const TraceSummary& summary);

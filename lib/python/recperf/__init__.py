@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from recperf.library import classes as classes
     from recperf.library import ops as ops
+    from recperf.recording import record as record
     from recperf.tbe import DenseTbe as DenseTbe
     from recperf.tbe import SsdTbe as SsdTbe
 
@@ -25,6 +26,8 @@ _PACKAGES = ("bench", "torchrec")
 def __getattr__(name: str) -> "Any":
     if name in _PACKAGES:
         return import_module(f"recperf.{name}")
+    if name == "record":  # it needs only torch, of any version
+        return import_module("recperf.recording").record
     if name not in _HOMES:
         raise AttributeError(f"module 'recperf' has no attribute {name!r}")
     import_module("recperf.library")  # first, as it says in plain words if torch does not suit
@@ -32,4 +35,4 @@ def __getattr__(name: str) -> "Any":
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES, *_PACKAGES})
+    return sorted({*globals(), *_HOMES, *_PACKAGES, "record"})

@@ -19,12 +19,13 @@ _BENCHMARKS = {
 }
 _TOOLS = {
     "compare": "judges two result files",
-    "ab": "runs two benchmark programs in lockstep, and judges them",
-    "report": "draws result files as a page",
-    "profile": "shows where a benchmark's time goes, with nsys",
+    "ab": "runs two programs or scripts in lockstep, and says if and why one is slower",
+    "report": "draws result files and verdicts as a page",
+    "profile": "shows where a benchmark's or any program's time goes, with nsys",
     "trace": "describes or converts a log of ids",
 }
 _PROGRAMS = _BENCHMARKS | _TOOLS
+_WITHOUT_LIBRARY = {"-h", "--help", "--version", "--upstream-only"}
 
 _USAGE = "\n".join(
     [
@@ -48,7 +49,7 @@ def _refuse(message: str) -> NoReturn:
 def _start(program: str, arguments: list[str]) -> NoReturn:
     if not NATIVE.is_dir():
         _refuse("a checkout's source has no programs; run `pip install .`, or use tools/bazel run")
-    if program in _BENCHMARKS and not {"-h", "--help", "--version"} & set(arguments):
+    if program in _BENCHMARKS and not _WITHOUT_LIBRARY & set(arguments):
         try:
             require_matching_torch()
         except ImportError as mismatch:
@@ -56,6 +57,7 @@ def _start(program: str, arguments: list[str]) -> NoReturn:
     # The tools start benchmark programs too.
     if torch := torch_folder():
         os.environ["LIBTORCH_ROOT"] = str(torch)
+    os.environ["RECPERF_PYTHON"] = sys.executable
     # Python ignores these two, and a program would inherit that.
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)

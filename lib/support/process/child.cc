@@ -180,6 +180,25 @@ void Child::Terminate() const { kill(guard_, SIGTERM); }
 
 void Child::SetPaused(bool paused) const { kill(-child_, paused ? SIGSTOP : SIGCONT); }
 
+std::string ShellText(const std::vector<std::string>& arguments) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-+=/.,:@").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  std::string text;
+  for (const std::string& argument : arguments) {
+    if (!text.empty()) text += ' ';
+    if (!argument.empty() && std::ranges::all_of(argument, is_plain)) {
+      text += argument;
+      continue;
+    }
+    text += '\'';
+    for (const char c : argument) text += c == '\'' ? std::string("'\\''") : std::string(1, c);
+    text += '\'';
+  }
+  return text;
+}
+
 std::string LastOutput(const std::filesystem::path& file) {
   constexpr std::streamoff kBytes = 400;
   std::ifstream in(file, std::ios::ate);

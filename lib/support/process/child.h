@@ -59,6 +59,9 @@ class Child {
   std::optional<Exit> exit_;
 };
 
+// The arguments as one line that a shell would split into them again.
+std::string ShellText(const std::vector<std::string>& arguments);
+
 // The last lines of a child's output file as one line, for error messages.
 std::string LastOutput(const std::filesystem::path& file);
 

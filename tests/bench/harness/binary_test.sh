@@ -18,6 +18,12 @@ expect 0 '^odd/fine/row/threads:3/manual_time$' "$odd" --threads=3 --benchmark_l
 expect 0 '"iterations": 7,' "$odd" --iters=7 --benchmark_filter=fine --benchmark_format=json
 expect 0 ' - +- +odd/wrong/output$' "$odd" --dry-run
 
+expect 0 'merge/many_small' "${suite[@]}" --benchmark_filter=merge/many_small --perfetto-out=trace.json
+for line in '"process_name","args":."name":"gather/merge/many_small"' '"name":"launch/copy",.*"payload":262144'; do
+  expect 0 "$line" cat "$TEST_TMPDIR/trace.json"
+done
+expect 2 'cannot write' "$odd" --perfetto-out=absent/trace.json
+
 # Measuring nothing is no success.
 expect 1 'nothing was measured' "$odd" --benchmark_filter hardware
 expect 1 'skipped: ' "$odd" --device=cuda:9

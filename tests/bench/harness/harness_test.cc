@@ -11,6 +11,7 @@
 #include "bench/harness/machine.h"
 #include "bench/harness/memory_ceilings.h"
 #include "bench/harness/pairing.h"
+#include "bench/harness/ranges.h"
 #include "bench/harness/setting_text.h"
 #include "bench/harness/table.h"
 #include "bench/harness/trial.h"
@@ -51,6 +52,17 @@ struct MadeUpRow : Row {
 void RunRound(Pairing& pairing) {
   for (const Side side : pairing.StartRound()) pairing.Run(side, pairing.slice(side));
   pairing.RunDefaults(pairing.slice(Side::kOurs));
+}
+
+TEST(SelfSeconds, LeavesOutChildrenTheHarnessAndUntimedWork) {
+  const internal::RangeEvent events[] = {{"draw", "", 1, 0, 9},   {"ours", "", 1, 10, 100},
+                                         {"step", "", 1, 10, 90}, {"copy", "", 1, 20, 50},
+                                         {"copy", "", 1, 50, 90}, {"read", "", 2, 60, 80}};
+  const std::map<std::string, double> self = SelfSeconds(events);
+  ASSERT_EQ(self.size(), 3);
+  EXPECT_NEAR(self.at("step"), 10e-9, 1e-15);
+  EXPECT_NEAR(self.at("copy"), 70e-9, 1e-15);
+  EXPECT_NEAR(self.at("read"), 20e-9, 1e-15);
 }
 
 TEST(Pairing, RatiosSurviveDriftAndAStall) {

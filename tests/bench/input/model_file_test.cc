@@ -50,12 +50,12 @@ TEST(ModelFile, ReadsTheSameModelHoweverItWasWritten) {
     EXPECT_EQ(users.rows, 2'500'000);
     EXPECT_EQ(users.dim, 128);
     EXPECT_EQ(users.precision, Precision::kFloat16);
-    EXPECT_EQ(users.column, "userId");
-    EXPECT_EQ(users.bag_size, 1.5);
+    EXPECT_EQ(users.features.at(0).column, "userId");
+    EXPECT_EQ(users.features.at(0).bag_size, 1.5);
     const ModelFile::Table& ads = model.tables[1];
     EXPECT_EQ(ads.rows, 1000);
     EXPECT_EQ(ads.dim, 16);
-    EXPECT_FALSE(ads.precision || ads.column || ads.bag_size);
+    EXPECT_FALSE(ads.precision || ads.features.at(0).column || ads.features.at(0).bag_size);
   }
 }
 
@@ -70,6 +70,51 @@ TEST(ModelFile, ReadsCountsAsPeopleWriteThem) {
   }
   EXPECT_EQ(rows("1,200"), 1200);
   EXPECT_EQ(rows("1.1B"), 1'100'000'000);
+}
+
+TEST(ModelFile, KeepsAFirstTableWhoseNumbersHaveSuffixes) {
+  EXPECT_EQ(Read("name,rows,dim\nusers,200M,1K\nitems,5000,128\nads,200,128\n").tables.size(), 3);
+}
+
+TEST(ModelFile, GivesATableSeveralFeatures) {
+  for (const char* text :
+       {R"([{"num_embeddings": 9, "embedding_dim": 4, "feature_names": ["seen", "bought"],
+             "pooling_factors": [20.0, 1.5]}])",
+        "rows,dim,feature_names,bag_size\n9,4,\"['seen', 'bought']\",\"[20, 1.5]\"\n",
+        "rows,dim,column,bag_size\n9,4,seen|bought,20|1.5\n"}) {
+    const std::vector<ModelFile::Feature> features = Read(text).tables.at(0).features;
+    ASSERT_EQ(features.size(), 2) << text;
+    EXPECT_EQ(features[1].column, "bought");
+    EXPECT_EQ(features[1].bag_size, 1.5);
+  }
+}
+
+TEST(ModelFile, ReadsFbgemmsDataConfig) {
+  const ModelFile plain = Read(R"({"T": 4, "E": 25000, "D": 32, "mixed_dim": false,
+      "batch_params": {"B": 64}, "pooling_params": {"L": 6}})");
+  ASSERT_EQ(plain.tables.size(), 4);
+  EXPECT_EQ(plain.batch_size, 64);
+  EXPECT_EQ(plain.tables[3].rows, 25000);
+  EXPECT_EQ(plain.tables[3].features.at(0).bag_size, 6);
+
+  const ModelFile reported = Read(R"({"T": 3, "E": 40.0, "D": 7.0, "Es": [10, 100, 10],
+      "Ds": [8, 4, 8], "mixed_dim": true, "weighted": true, "feature_table_map": [0, 1, 0],
+      "embedding_specs": [[10, 8], [100, 4]],
+      "batch_params": {"B": 8, "sigma_B": null, "Bs": [8, 8, 4]},
+      "pooling_params": {"L": 2, "sigma_L": 1, "Ls": [1.5, 0, 3]},
+      "indices_params": {"heavy_hitters": [], "zipf_q": 9, "zipf_s": 9},
+      "indices_params_list": [{"heavy_hitters": [], "zipf_q": 1, "zipf_s": 1},
+        {"heavy_hitters": [0.5, 0.25], "zipf_q": 0.1, "zipf_s": 0.7},
+        {"heavy_hitters": [], "zipf_q": 1, "zipf_s": 2}]})");
+  ASSERT_EQ(reported.tables.size(), 2);
+  EXPECT_TRUE(reported.weighted);
+  EXPECT_FALSE(reported.mixes_dims);
+  ASSERT_EQ(reported.tables[0].features.size(), 2);
+  EXPECT_EQ(reported.tables[0].features[1].bag_size, 1.5);
+  const ZipfLaw law = reported.tables[1].features.at(0).law.value();
+  EXPECT_THAT(law.heavy_hitters, ElementsAre(0.5, 0.25));
+  EXPECT_EQ(law.offset, 0.1);
+  EXPECT_EQ(law.alpha, 0.7);
 }
 
 TEST(ModelFile, SaysWhatItIgnored) {
@@ -101,7 +146,18 @@ TEST(ModelFile, RefusesWithThePlaceAndTheCause) {
       {R"([{"rows": 10, "dim": 4)", "not valid JSON"},
       {R"({"rows": 10, "dim": 4})", "no list \"tables\""},
       {R"([{"rows": 10, "dim": 4}, 5])", "entry 2 is not an object"},
-      {R"([{"rows": 10, "dim": 4, "feature_names": ["a", "b"]}])", "reads one column"},
+      {R"([{"rows": 10, "dim": 4, "feature_names": ["a", "b"], "bag_size": [1, 2, 3]}])",
+       "has 3 values for 2 features"},
+      {R"({"tables": {"a": {"rows": 9, "dim": 4}, "a": {"rows": 5, "dim": 4}}})", "key 'a' twice"},
+      {R"([{"rows": 9, "dim": 4, "rows": 5}])", "key 'rows' twice"},
+      {R"({"tables": [{"rows": 9, "dim": 4}], "embeddings": []})", "a second list"},
+      {"# mine\ntables:\n  - name: users\n    rows: 10\n", "it is YAML"},
+      {"- name: users\n  rows: 10\n", "yaml.safe_load"},
+      {R"({"T": 2, "E": 10})", "D is missing"},
+      {R"({"T": 3, "Es": [1, 2], "D": 4})", "Es '[1,2]' has 2 entries for 3 features"},
+      {R"({"T": 2, "Es": [1, 2], "D": 4, "feature_table_map": [0, 0]})", "another feature"},
+      {R"({"T": 1, "E": 9, "D": 4, "feature_table_map": [1]})", "no feature for table 0"},
+      {R"({"T": 1, "E": 9, "D": 4, "indices_params": {"zipf_s": 1}})", "zipf_q is missing"},
       {std::string(100'000, '['), "nested too deeply"},
   };
   for (const auto& [text, cause] : cases) {

@@ -62,6 +62,26 @@ TEST(BuildModel, MixesALogWithGeneratedTables) {
   EXPECT_EQ(BuildModel(ScaledDown(spec, 1)).ids, model.ids);
 }
 
+TEST(BuildModel, ReplaysARecordingWithItsBatchesIdsAndWeights) {
+  const Trace log{.bags = 3,
+                  .tables = {{"a", {0, 1, 0}, {0, 1, 2, 3}, 2, {70, 5}, {0.5, 1.5, 4}}},
+                  .has_real_ids = true,
+                  .batch_ends = {1, 3}};
+  const TableSpec feature{.table = {71, 4}, .log_table = 0};
+  ModelSpec spec{.tables = {feature, feature}, .log = std::make_shared<Trace>(log)};
+  spec.tables[1].shares_table = true;
+  const Model model = BuildModel(spec);
+  EXPECT_THAT(model.config.feature_table_map, ElementsAre(0, 0));
+  EXPECT_EQ(model.TotalRows(), 71);
+  EXPECT_EQ(model.batch_size, 2);
+  const BatchStream next = model.stream(0);
+  EXPECT_THAT(next().ids, ElementsAre(70, 70));
+  const Batch second = next();
+  EXPECT_THAT(second.ids, ElementsAre(5, 70, 5, 70));
+  EXPECT_THAT(second.weights, ElementsAre(1.5, 4, 1.5, 4));
+  EXPECT_THAT(BuildModel(ScaledDown(spec, 0.1)).stream(0)().ids, ElementsAre(0, 0));
+}
+
 TEST(BuildModel, RepeatsThatShareOfTheBatchBefore) {
   ModelSpec spec =
       GeneratedSpec({.tables = 2, .rows = 1LL << 50, .dim = 8, .batch_size = 10, .bag_size = 10},

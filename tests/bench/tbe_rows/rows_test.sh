@@ -58,14 +58,16 @@ expect 0 '^rocksdb +off +1% .* 128 GB .* 160 GB$' "${model[@]}" --dry-run
 expect 2 'cannot go with --model' "${model[@]}" --num-tables 2
 expect 2 'log.csv: it needs a header|no field named rows' "${bench[@]}" --model log.csv
 
-model+=(--trace log.csv --bag-by user --scale=5e-7 --bag-size 2 --steps-per-day 1e6 --keep-store)
+model+=(--trace log.csv --bag-by user --scale=5e-7 --bag-size 2 --steps-per-day 1e6 --keep-store
+  --store=direct)
 "${model[@]}" --benchmark_out=model.json >model.txt
-has model.txt '^SCALED DOWN' 'written/day' '^rocksdb +off +10% .* [0-9.]+% +[0-9.]+ [kMGT]B'
-has model.json '"written_bytes_per_day"' '"full_size_disk_bytes"' 'looped and Zipf'
+has model.txt '^None: the log is too short' '^SCALED DOWN' 'written/day' '^direct +off +10% .* [0-9.]+% +[0-9.]+ [kMGT]B'
+has model.json '"written_bytes_per_day"' '"full_size_disk_bytes"' '"full_size_hit_rate"' \
+  '"full_size_misses_per_step"' '"full_size_step_seconds"' 'looped and Zipf'
 
 # A second run finds the two fills as they were, and counts the same.
 kept=$(stat -c '%n %i %y' "$ssd"/recperf-kept-*/commit-*)
 (($(wc -l <<<"$kept") == 2)) || fail "--keep-store left: $kept"
 "${model[@]}" --benchmark_out=again.json >/dev/null
 [[ $(stat -c '%n %i %y' "$ssd"/recperf-kept-*/commit-*) == "$kept" ]] || fail "the stores were filled again"
-diff <(grep -E '"(store_|hit_rate)' model.json) <(grep -E '"(store_|hit_rate)' again.json)
+diff <(grep -E '"(store_|(full_size_)?hit_rate)' model.json) <(grep -E '"(store_|(full_size_)?hit_rate)' again.json)

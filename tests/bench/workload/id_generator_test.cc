@@ -70,6 +70,16 @@ TEST(UniformIds, DrawsEveryRowEquallyOften) {
   }
 }
 
+TEST(ZipfIds, FollowsFbgemmsLawWithHeavyHitters) {
+  const ZipfLaw law{.alpha = 2, .offset = 0.5, .heavy_hitters = {0.4, 0.3}};
+  std::vector<int32_t> counts = Count(Draw(*MakeZipfIds(5, law, 1), 1'000'000), 5);
+  std::ranges::sort(counts, std::greater<>());
+  const double rest = 0.3 / (1 / 6.25 + 1 / 12.25 + 1 / 20.25);
+  const double shares[] = {0.4, 0.3, rest / 6.25, rest / 12.25, rest / 20.25};
+  for (size_t rank = 0; rank < 5; ++rank) EXPECT_NEAR(counts[rank], 1e6 * shares[rank], 2000);
+  EXPECT_EQ(Draw(*MakeZipfIds(1, law, 1), 9), Ids(9, 0));
+}
+
 TEST(ZipfIds, MatchesTheExactDistribution) {
   constexpr int64_t kRows = 1000;
   constexpr int64_t kDraws = 2'000'000;

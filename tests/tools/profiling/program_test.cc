@@ -32,19 +32,21 @@ class Profile : public ::testing::Test {
   }
 
   Outcome Run(const std::vector<std::string>& flags, const std::string& variable = "UNUSED=") {
-    std::vector<std::string> command = {"env",
-                                        "PATH=" + (root_ / "bin").string(),
-                                        "MOCK=" + root_.string(),
-                                        "TMPDIR=" + (root_ / "tmp").string(),
-                                        "XDG_CACHE_HOME=" + (root_ / "cache").string(),
-                                        "BUILD_WORKING_DIRECTORY=" + here_.string(),
-                                        variable,
-                                        "bash",
-                                        "-c",
-                                        R"(echo $$ >"$MOCK/tool"; exec "$0" "$@" </dev/null)",
-                                        "tests/tools/profiling/profile",
-                                        "--binary=../bin/benchmark",
-                                        "--benchmark_filter=good/c"};
+    std::vector<std::string> command = {
+        "env",
+        "PATH=" + (root_ / "bin").string(),
+        "MOCK=" + root_.string(),
+        "TMPDIR=" + (root_ / "tmp").string(),
+        "XDG_CACHE_HOME=" + (root_ / "cache").string(),
+        "BUILD_WORKING_DIRECTORY=" + here_.string(),
+        variable,
+        "bash",
+        "-c",
+        R"(echo $$ >"$MOCK/tool"; exec "$0" "$@" </dev/null)",
+        "tests/tools/profiling/profile",
+        "--binary=../bin/benchmark",
+    };
+    if (!whole_program_) command.emplace_back("--benchmark_filter=good/c");
     command.insert(command.end(), flags.begin(), flags.end());
     const Outcome outcome = RunProgram(command);
     EXPECT_TRUE(fs::is_empty(root_ / "tmp"));
@@ -61,9 +63,22 @@ class Profile : public ::testing::Test {
 
   std::string Calls() const { return ReadText(root_ / "calls"); }
 
+  bool whole_program_ = false;
   const fs::path root_ = NewFolder();
   const fs::path here_ = root_ / "typed in";
 };
+
+TEST_F(Profile, TakesAnyProgramOrAnEarlierReport) {
+  whole_program_ = true;
+  Run({"--seconds=1.5", "--", "touch", "made", "--no-dereference"});
+  EXPECT_THAT(Calls(),
+              ContainsRegex("nsys profile --env-var=TMPDIR=.* --duration=2 .*/touch made --no"));
+  EXPECT_THAT(Run({"--", "touch", "made"}).out, HasSubstr("  copy "));
+  EXPECT_THAT(Files(), ElementsAre("made", "touch.nsys-rep"));
+  EXPECT_THAT(Run({"touch.nsys-rep"}).out, HasSubstr("  copy "));
+  EXPECT_THAT(Run({"made"}).all, HasSubstr("is not one nsys report"));
+  EXPECT_THAT(Run({"--", "absent.py"}).all, HasSubstr("put its interpreter first"));
+}
 
 TEST_F(Profile, CapturesTheTimedRangeIntoTheUsersFolder) {
   const Outcome outcome = Run({"-o", "100%p", "--side=ours", "--seconds=2", "--threads", "3"});

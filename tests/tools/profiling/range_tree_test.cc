@@ -55,6 +55,26 @@ between slices                                              2.00 µs
 )");
 }
 
+// Threads 7 and 8 of process 7, and the main thread of process 9.
+TEST(RangeTree, GroupsAnyOtherProgramByProcess) {
+  const RangeTree tree = Read(R"(range|100|500|117440519||ours
+range|200|300|117440519||timed
+range|200|400|117440520||read
+range|700|900|117440519||ours
+range|800|900|150994953||step
+)");
+  EXPECT_EQ(RenderRangeTable(tree, HasGpuWork(tree)),
+            R"(range                  per call   share    self  calls   total  payload
+process 7                800 ns  100.0%   25.0%      1  800 ns
+  ours                   300 ns   75.0%   62.5%      2  600 ns
+    timed                100 ns   12.5%   12.5%      1  100 ns
+  on unnamed threads:
+    read                 200 ns   25.0%   25.0%      1  200 ns
+process 9                100 ns  100.0%    0.0%      1  100 ns
+  step                   100 ns  100.0%  100.0%      1  100 ns
+)");
+}
+
 TEST(RangeTree, GpuTimeGoesToEveryRangeAroundTheLaunch) {
   const RangeTree tree = Read(kEvents);
   const RangeNode& ours = tree.at("ours").caller;

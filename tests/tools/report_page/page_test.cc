@@ -72,6 +72,21 @@ void ExpectWellFormed(std::string_view html) {
   }
 }
 
+TEST(Page, PlotsAModelAgainstItsCacheSize) {
+  const std::string html =
+      Render({{File({Measured("ssd_tbe/step/model/store:<a>/offload:on/cache:0.05", 9,
+                              {{"cache:0.01:hit_rate", 0.63},
+                               {"cache:0.05:hit_rate", 0.79},
+                               {"cache:0.01:step_seconds", 0.165},
+                               {"cache:0.05:step_seconds", 0.099},
+                               {"cache:x:hit_rate", 1}})})}});
+  ExpectWellFormed(html);
+  for (const char* part :
+       {"Cache size", "Hit rate, simulated", "79%", "165 ms", "store:&lt;a&gt;/offload:on<"})
+    EXPECT_THAT(html, HasSubstr(part));
+  EXPECT_THAT(Render({{File({Measured("a/cache:1", 9)})}}), Not(HasSubstr("Cache size")));
+}
+
 TEST(Page, SummarizesRows) {
   const std::string html = Render({{File(
       {Measured("a/x", 1500, {{"speedup", 2}, {"of_ceiling", 0.5}, {"bytes_per_second", 3.4e9}}),

@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <bit>
 #include <list>
+#include <map>
 
 #include "bench/workload/id_generator.h"
 
@@ -51,6 +53,47 @@ TEST(TraceSummary, SharesOneCacheBetweenTablesBagByBag) {
     EXPECT_EQ(point.hits, SimulateLru({0, 1, 1, 2, 0, 2}, point.cache_rows)) << point.percent;
   }
   EXPECT_EQ(summary.all.lru.back().cache_rows, 3);
+}
+
+// Tries every choice of victims. A set of rows is a mask.
+int64_t MostHits(const std::vector<unsigned>& batches, int cache_rows) {
+  std::map<unsigned, int64_t> hits_by_content{{0, 0}};
+  for (const unsigned batch : batches) {
+    std::map<unsigned, int64_t> next;
+    for (const auto& [cached, hits] : hits_by_content) {
+      for (unsigned kept = 0; kept <= cached; ++kept) {
+        const unsigned after = (kept & cached) | batch;
+        if (after != batch && std::popcount(after) > cache_rows) continue;
+        next[after] = std::max(next[after], hits + std::popcount(cached & batch));
+      }
+    }
+    hits_by_content = next;
+  }
+  int64_t most = 0;
+  for (const auto& [cached, hits] : hits_by_content) most = std::max(most, hits);
+  return most;
+}
+
+TEST(PolicyCurves, FindTheBestThatAnyChoiceOfVictimsGives) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    const auto batch_size = static_cast<int64_t>(1 + seed % 3);
+    bench::TraceTable table{.ids = std::vector<int64_t>(36), .offsets = {0}, .unique_ids = 7};
+    bench::MakeZipfIds(7, 0.5, seed)->Fill(table.ids);
+    std::vector<unsigned> batches(36 / batch_size);
+    for (int64_t i = 0; i < 36; ++i) {
+      batches[i / batch_size] |= 1U << table.ids[i];
+      table.offsets.push_back(i + 1);
+    }
+    for (const int rows : {1, 2, 4}) {
+      const PolicyHits hits =
+          HitsOfPolicies({.bags = 36, .tables = {table}}, batch_size, {rows})[0];
+      EXPECT_EQ(hits.best, MostHits(batches, rows)) << seed << " with " << rows;
+      EXPECT_GE(hits.best, std::max(hits.lru, hits.frequency));
+      if (batch_size == 1) {
+        EXPECT_EQ(hits.lru, SimulateLru(table.ids, rows));
+      }
+    }
+  }
 }
 
 TEST(TraceSummary, KeepsNamesAsText) {

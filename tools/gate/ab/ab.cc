@@ -7,6 +7,7 @@
 
 #include "lib/core/error.h"
 #include "lib/core/text.h"
+#include "tools/gate/ab/causes.h"
 #include "tools/gate/ab/ledger.h"
 #include "tools/gate/ab/pair.h"
 #include "tools/gate/ab/sampler.h"
@@ -26,10 +27,12 @@ using Greetings = std::array<Greeting, 2>;
 // Kept back from the budget for ending the last pair.
 constexpr double kMostReserveSeconds = 1.5;
 
-void CheckRunnable(const fs::path& binary) {
+void CheckRunnable(const Program& program) {
+  const fs::path& binary = program.binary;
   std::error_code error;
   if (!fs::exists(binary, error)) throw InputError(binary.string() + " does not exist");
-  if (!fs::is_regular_file(binary, error) || access(binary.c_str(), X_OK) != 0) {
+  if (!fs::is_regular_file(binary, error) ||
+      access(binary.c_str(), program.interpreter.empty() ? X_OK : R_OK) != 0) {
     throw InputError(binary.string() + " is not a program; compare takes result files");
   }
 }
@@ -50,11 +53,10 @@ void RecordBadStart(const Troubles& troubles, Comparison* out) {
 }
 
 // Returns nothing if `out` already tells the outcome.
-std::optional<Greetings> Introduce(const Options& options, process::Deadline deadline,
-                                   Comparison* out) {
+std::optional<Greetings> Introduce(const Options& options, Pair* pair, Comparison* out) {
   Greetings greetings;
   try {
-    greetings = Pair(options, kBase, deadline).Greet();
+    greetings = pair->Greet();
   } catch (const Broken& broken) {
     RecordBadStart(broken.troubles, out);
     return std::nullopt;
@@ -71,7 +73,9 @@ std::optional<Greetings> Introduce(const Options& options, process::Deadline dea
       return std::nullopt;
     }
     if (greetings[side].rows.empty()) {
-      throw InputError(binary + " lists no benchmark under --benchmark_list_tests");
+      throw InputError(binary + (options.programs[side].interpreter.empty()
+                                     ? " lists no benchmark under --benchmark_list_tests"
+                                     : " lists no benchmark; does it end in bench.main()?"));
     }
   }
   return greetings;
@@ -80,7 +84,9 @@ std::optional<Greetings> Introduce(const Options& options, process::Deadline dea
 void CompareBuilds(const Options& options, const Greetings& greetings, Comparison* out) {
   const auto of = [&](int side, const char* key) { return greetings[side].about.Text(key); };
   // With other arguments, one binary on both sides is what the user means.
-  const bool same_arguments = options.programs[kBase].arguments == options.programs[kNew].arguments;
+  const bool same_arguments =
+      options.programs[kBase].arguments == options.programs[kNew].arguments &&
+      options.programs[kBase].interpreter == options.programs[kNew].interpreter;
   const bool same_binary = SameFile(options.programs[kBase].binary, options.programs[kNew].binary);
   if (same_binary && same_arguments) out->warnings.emplace_back("BASE and NEW are the same binary");
   if ((same_arguments || !same_binary) &&
@@ -98,7 +104,9 @@ void CompareBuilds(const Options& options, const Greetings& greetings, Compariso
     lines->push_back(StrFormat("{} is {} in BASE, {} in NEW", key, of(kBase, key), of(kNew, key)));
   };
   differ("build_mode", &out->not_comparable);
-  differ("libtorch_version", &out->notes);
+  for (const char* key :
+       {"libtorch_version", "python_version", "fbgemm_version", "torchrec_version"})
+    differ(key, &out->notes);
 }
 
 bool CanLockstep(const Options& options, const Greetings& greetings, Comparison* out) {
@@ -134,7 +142,7 @@ enum class Answer { kSlower, kUndecided, kNoSlower };
 Answer AnswerFor(const RowVerdict& row, double threshold) {
   if (!row.interval) return Answer::kUndecided;
   if (row.interval->high <= threshold) return Answer::kNoSlower;
-  return *row.change > threshold && row.interval->low > 0 ? Answer::kSlower : Answer::kUndecided;
+  return row.IsSlower(threshold) ? Answer::kSlower : Answer::kUndecided;
 }
 
 std::string Finding(Answer ours, Answer baseline, bool wrapper) {
@@ -188,7 +196,7 @@ void AddAdvice(Comparison* out) {
 }  // namespace
 
 Comparison RunAb(const Options& options) {
-  for (const Program& program : options.programs) CheckRunnable(program.binary);
+  for (const Program& program : options.programs) CheckRunnable(program);
   const Clock::time_point start = Clock::now();
   const process::Deadline deadline = process::After(
       options.budget_seconds - std::min(kMostReserveSeconds, options.budget_seconds / 20));
@@ -196,7 +204,9 @@ Comparison RunAb(const Options& options) {
                  .next = options.programs[kNew].title,
                  .threshold = options.threshold,
                  .method = "Nothing was timed."};
-  const std::optional<Greetings> greetings = Introduce(options, deadline, &out);
+  auto pair =
+      std::make_unique<Pair>(options, static_cast<int>(std::random_device()() % 2), deadline);
+  const std::optional<Greetings> greetings = Introduce(options, pair.get(), &out);
   if (!greetings) return out;
 
   Ledger ledger({(*greetings)[kBase].rows, (*greetings)[kNew].rows}, options);
@@ -222,7 +232,25 @@ Comparison RunAb(const Options& options) {
     program.arguments.insert(program.arguments.begin(), "--baselines=off");
   }
   Sampling sampling{measuring, ledger, deadline, SecondsSince(start)};
+  const auto records = [](const Greeting& greeting) { return greeting.about.Count("ranges") > 0; };
+  const bool can_record = lockstep && std::ranges::all_of(*greetings, records);
+  const auto is_script = [](const Program& program) { return !program.interpreter.empty(); };
+  if (can_record && std::ranges::all_of(options.programs, is_script)) {
+    sampling.greeted = std::move(pair);
+    sampling.records_ranges = options.find_causes;
+  }
+  pair.reset();
   Sample(lockstep, &sampling, &out);
+  sampling.greeted.reset();
+  const double seconds = SecondsSince(start);
+  if (options.find_causes && !ledger.Slowdowns().empty()) {
+    if (can_record) {
+      FindCauses(measuring, std::max(deadline, process::After(options.budget_seconds / 2)),
+                 &ledger);
+    } else {
+      out.notes.emplace_back("Causes are named only if both sides' harnesses can record ranges.");
+    }
+  }
   out.rows = ledger.Verdicts();
   if (options.judge_baselines) ExplainUpgrade(&out);
   options.rules.Accept(&out);
@@ -231,7 +259,7 @@ Comparison RunAb(const Options& options) {
       "{} for {:.1f} s of a {:g} s budget, at a threshold of {:g}%; n counts fresh pairs of "
       "processes. A false alarm and a false pass each have a chance of at most {:g}% for the "
       "suite.",
-      lockstep ? "Lockstep" : "Whole runs", SecondsSince(start), options.budget_seconds,
+      lockstep ? "Lockstep" : "Whole runs", seconds, options.budget_seconds,
       100 * options.threshold, 100 * kError);
   return out;
 }

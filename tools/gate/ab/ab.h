@@ -7,8 +7,9 @@
 
 namespace recperf::lockstep {
 
-// Returns within the budget, with no child left. Throws InputError if BASE does not start, if
-// either is no benchmark binary, or if the filter keeps no benchmark.
+// Returns with no child left, within the budget, or half of it later to find causes. Throws
+// InputError if BASE does not start, if either is no benchmark binary, or if the filter keeps no
+// benchmark.
 verdict::Comparison RunAb(const Options& options);
 
 }  // namespace recperf::lockstep

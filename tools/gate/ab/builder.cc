@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <iostream>
 
 #include "lib/core/error.h"
@@ -20,7 +19,10 @@ fs::path FindWorkspace() {
     if (fs::exists(folder / "tools/bazel")) return folder;
     if (!folder.has_relative_path()) break;
   }
-  throw InputError("--against and --libtorch must run inside a workspace that has tools/bazel");
+  throw InputError(
+      "to build with --against, --bisect or --libtorch, run inside a workspace that has "
+      "tools/bazel; "
+      "for Python, name the script");
 }
 
 fs::path PathOfTarget(const std::string& target) {
@@ -35,16 +37,6 @@ fs::path PathOfTarget(const std::string& target) {
   return package / package.filename();
 }
 
-process::Command CommandIn(const fs::path& folder) {
-  process::Command command{.folder = folder};
-  // Inside a Git hook these would turn our checkout's commands on the user's repository.
-  for (const char* name :
-       {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}) {
-    command.environment[name] = std::nullopt;
-  }
-  return command;
-}
-
 }  // namespace
 
 Builder::Builder(std::string target, std::vector<std::string> flags, fs::path scratch)
@@ -53,21 +45,6 @@ Builder::Builder(std::string target, std::vector<std::string> flags, fs::path sc
       flags_(std::move(flags)),
       scratch_(std::move(scratch)),
       workspace_(FindWorkspace()) {}
-
-std::string Builder::Git(const fs::path& folder, std::vector<std::string> arguments,
-                         const std::string& purpose) const {
-  process::Command command = CommandIn(folder);
-  command.arguments = std::move(arguments);
-  command.arguments.insert(command.arguments.begin(), {"git", "-c", "core.hooksPath=/dev/null"});
-  command.out = scratch_ / "git.out";
-  command.err = scratch_ / "git.err";
-  if (!process::Child(command).Wait(process::Deadline::max())->Ok()) {
-    throw InputError(StrFormat("cannot {}: {}", purpose, process::LastOutput(command.err)));
-  }
-  std::string line;
-  std::getline(std::ifstream(command.out), line);
-  return line;
-}
 
 Program Builder::Build(process::Command command, int side, bool own_output,
                        std::string title) const {
@@ -91,25 +68,12 @@ Program Builder::Build(process::Command command, int side, bool own_output,
   return {binary, std::move(title)};
 }
 
-Program Builder::BuildCommit(const std::string& reference) const {
-  const std::string commit =
-      Git(workspace_, {"rev-parse", "--verify", "--end-of-options", reference + "^{commit}"},
-          StrFormat("find the commit '{}' (in a shallow clone, fetch it first)", reference));
-  const std::string purpose = "check out " + reference;
-  const std::string top = Git(workspace_, {"rev-parse", "--show-toplevel"}, purpose);
-  const std::string below = Git(workspace_, {"rev-parse", "--show-prefix"}, purpose);
-  const std::string hash = Git(workspace_, {"rev-parse", "--show-object-format"}, purpose);
-
-  // Unlike `git worktree`, a fetch only reads the user's repository.
-  const fs::path checkout = scratch_ / "checkout";
-  Git(scratch_, {"init", "--quiet", "--object-format=" + hash, checkout}, purpose);
-  Git(checkout, {"-c", "protocol.version=2", "fetch", "--quiet", "--depth=1", top, commit},
-      purpose);
-  Git(checkout, {"checkout", "--quiet", "--detach", commit}, purpose);
-
-  process::Command command = CommandIn(checkout / below);
+Program Builder::BuildCommit(const Repository& repository, const Commit& commit, int side) const {
+  process::Command command =
+      CommandIn((repository.CheckOut(commit, side) / fs::relative(workspace_, repository.top()))
+                    .lexically_normal());
   if (!fs::exists(command.folder / "tools/bazel")) {
-    throw InputError(StrFormat("the commit {} has no tools/bazel", reference));
+    throw InputError(StrFormat("the commit {} has no tools/bazel", commit.name));
   }
   // Both sides must be built with the user's own settings.
   std::error_code absent;
@@ -120,8 +84,7 @@ Program Builder::BuildCommit(const std::string& reference) const {
   if (prefix != nullptr && fs::exists(fs::path(prefix) / ".complete")) {
     command.environment["RECPERF_PREFIX"] = std::nullopt;
   }
-  return Build(command, kBase, true,
-               StrFormat("{} at {} ({})", target_, reference, commit.substr(0, 12)));
+  return Build(command, side, true, StrFormat("{} at {}", target_, commit.Title()));
 }
 
 Program Builder::BuildWorkTree() const {

@@ -1,4 +1,4 @@
-// Builds the two sides for --against and --libtorch. The user's files, links and .git stay as they
+// Builds the two sides with Bazel. The user's files, links and .git stay as they
 // are: checkouts and extra output go to the scratch folder. Methods throw InputError.
 
 #pragma once
@@ -9,6 +9,7 @@
 
 #include "lib/support/process/child.h"
 #include "tools/gate/ab/options.h"
+#include "tools/gate/ab/repository.h"
 
 namespace recperf::lockstep {
 
@@ -17,17 +18,16 @@ class Builder {
   // Finds the workspace that the user is in. `flags` go to each `bazel build`.
   Builder(std::string target, std::vector<std::string> flags, std::filesystem::path scratch);
 
+  const std::filesystem::path& workspace() const { return workspace_; }
+
   // That commit, with its own tools/bazel and toolchain pins.
-  Program BuildCommit(const std::string& reference) const;
+  Program BuildCommit(const Repository& repository, const Commit& commit, int side) const;
   // The work tree as it is, reusing its usual Bazel output.
   Program BuildWorkTree() const;
   // The work tree against other libtorch folders.
   std::array<Program, 2> BuildAgainst(const std::array<std::filesystem::path, 2>& libtorch) const;
 
  private:
-  // Returns the output without its last newline.
-  std::string Git(const std::filesystem::path& folder, std::vector<std::string> arguments,
-                  const std::string& purpose) const;
   Program Build(process::Command command, int side, bool own_output, std::string title) const;
 
   std::string target_;

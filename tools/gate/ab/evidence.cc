@@ -36,7 +36,9 @@ void Evidence::Judge(verdict::RowVerdict* row) const {
   row->spread = summary.stddev;
   const double across_rows = look->Margin(kError / static_cast<double>(rows_));
   row->interval = ChangeInterval(*look);
-  if (*row->change > threshold_ && row->interval->low > 0) {
+  row->detectable = verdict::Detectable(
+      across_rows, summary.stddev / std::sqrt(static_cast<double>(summary.count)));
+  if (row->IsSlower(threshold_)) {
     row->verdict = Verdict::kRegression;
   } else if (row->interval->high > threshold_) {
     row->verdict = Verdict::kInconclusive;

@@ -151,6 +151,19 @@ void Ledger::SettleAbsent() {
   }
 }
 
+std::vector<Ledger::Slowdown> Ledger::Slowdowns() {
+  std::vector<Slowdown> slowdowns;
+  for (Entry& entry : entries_) {
+    for (size_t i = 0; i < entry.evidence.size() && !entry.settled && !entry.accepted; ++i) {
+      verdict::RowVerdict row;
+      entry.evidence[i].Judge(&row);
+      if (row.verdict == Verdict::kRegression)
+        slowdowns.push_back({&entry, i == 1, *row.next - *row.base});
+    }
+  }
+  return slowdowns;
+}
+
 std::vector<verdict::RowVerdict> Ledger::Verdicts() const {
   std::vector<verdict::RowVerdict> rows;
   for (const Entry& entry : entries_) {
@@ -164,6 +177,8 @@ std::vector<verdict::RowVerdict> Ledger::Verdicts() const {
           rows.emplace_back(verdict::RowVerdict{Name(entry), entry.occurrence});
       if (judge_baselines_) row.name += SideSuffix(row.name, i == 1);
       entry.evidence[i].Judge(&row);
+      row.causes = entry.explanations[i].causes;
+      if (!entry.explanations[i].remark.empty()) row.note = entry.explanations[i].remark;
       if (row.verdict == Verdict::kInconclusive && !entry.accepted) {
         row.note = entry.note.empty() ? "undecided when the budget ended" : entry.note;
       }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,12 +28,22 @@ struct Trouble {
 };
 using Troubles = std::array<std::optional<Trouble>, 2>;
 
+// Nanoseconds for one iteration, by range.
+using SelfTimes = std::map<std::string, double>;
+
+struct Explanation {
+  std::vector<SelfTimes> growths;  // One for each pair that has recorded its ranges.
+  std::vector<verdict::Cause> causes;
+  std::string remark;  // Why there are none.
+};
+
 struct Entry {
   std::array<std::string, 2> names;
   int occurrence = 0;
   bool accepted = false;
   bool phantom = false;            // Listed, but never run: a log line in the listing.
   std::vector<Evidence> evidence;  // Of our side, then of the baseline's if that is judged.
+  std::array<Explanation, 2> explanations;  // Likewise.
   std::array<verdict::CounterValues, 2> counters;
   std::optional<verdict::Verdict> settled;  // Set when timing is not what decides.
   std::string note;
@@ -63,6 +74,14 @@ class Ledger {
 
   // Settles the benchmarks that only one side lists, without running them.
   void SettleAbsent();
+
+  // A side of a benchmark whose time has regressed, and that the user has not accepted.
+  struct Slowdown {
+    Entry* entry;
+    bool baseline;
+    double ns;
+  };
+  std::vector<Slowdown> Slowdowns();
 
   std::vector<verdict::RowVerdict> Verdicts() const;
 

@@ -13,10 +13,6 @@ using process::Clock;
 using process::SecondsSince;
 using Kind = Trouble::Kind;
 
-// Pairs differ more than slices do, so a benchmark is timed for only half as long as its share of
-// starting and setting up took, within these bounds.
-constexpr double kLeastTimingSeconds = 0.07;
-constexpr double kMostTimingSeconds = 1;
 constexpr double kLeastFirstSetUpSeconds = 1.5;
 
 // Returns the two `opened` messages, or nothing if it has settled the benchmark.
@@ -47,21 +43,9 @@ std::optional<std::array<Message, 2>> Open(Pair* pair, Entry* entry, process::De
 
 void Time(Pair* pair, Entry* entry, const std::array<Message, 2>& opened, double overhead_seconds,
           Sampling* sampling) {
-  const auto most = [&](const char* key) {
-    return std::max(opened[kBase].Count(key), opened[kNew].Count(key));
-  };
-  SlicePlan plan{
-      .seconds = std::clamp(overhead_seconds / 2, kLeastTimingSeconds, kMostTimingSeconds),
-      .precision = sampling->options.threshold / 5,
-      .block = most("block"),
-      .freeze = most("threads") > 1 || most("block") > 0};
-  // We join the two on their CPU, so that it never idles between slices.
-  std::optional<ScopedPin> pin;
-  if (!plan.freeze) {
-    const int cpu = RandomCpu(sampling->random);
-    for (const int side : kSides) pair->Ask(side, Message{"pin"}.Set("cpu", cpu), "ok");
-    pin.emplace(cpu);
-  }
+  SlicePlan plan = PlanFor(opened, overhead_seconds);
+  plan.precision = sampling->options.threshold / 5;
+  const SharedCpu cpu(pair, plan, sampling->random);
 
   if (opened[kBase].Count("baseline") == 0 || opened[kNew].Count("baseline") == 0) {
     entry->evidence.erase(entry->evidence.begin() + 1, entry->evidence.end());
@@ -72,6 +56,10 @@ void Time(Pair* pair, Entry* entry, const std::array<Message, 2>& opened, double
     const PairResult result = RunSlices(pair, plan, sampling->random);
     if (std::isfinite(result.log_ratio)) {
       evidence.Add(result.log_ratio, result.base_ns);
+      if (sampling->records_ranges && result.log_ratio > sampling->options.threshold / 2) {
+        entry->explanations[plan.baseline ? 1 : 0].growths.push_back(
+            GrowthOfRanges(pair, plan, sampling->random));
+      }
     } else {
       entry->settled = verdict::Verdict::kInconclusive;
       entry->note = "zero or non-finite time";
@@ -79,11 +67,11 @@ void Time(Pair* pair, Entry* entry, const std::array<Message, 2>& opened, double
   }
 }
 
-}  // namespace
-
-void SampleInLockstep(const std::vector<Entry*>& rows, Sampling* sampling) {
-  Pair pair(sampling->options, static_cast<int>(sampling->random() % 2), sampling->deadline);
-  const std::array<Greeting, 2> greetings = pair.Greet();
+std::unique_ptr<Pair> GreetedPair(Sampling* sampling) {
+  if (sampling->greeted) return std::move(sampling->greeted);
+  auto pair = std::make_unique<Pair>(sampling->options, static_cast<int>(sampling->random() % 2),
+                                     sampling->deadline);
+  const std::array<Greeting, 2> greetings = pair->Greet();
   for (const int side : kSides) {
     if (!greetings[side].exit) continue;
     Broken broken;
@@ -91,7 +79,13 @@ void SampleInLockstep(const std::vector<Entry*>& rows, Sampling* sampling) {
         Kind::kDied, DescribeEnd(*greetings[side].exit, CommandFor(sampling->options, side))};
     throw Broken(broken);
   }
+  return pair;
+}
 
+}  // namespace
+
+void SampleInLockstep(const std::vector<Entry*>& rows, Sampling* sampling) {
+  const std::unique_ptr<Pair> pair = GreetedPair(sampling);
   const auto count = static_cast<double>(rows.size());
   // So that one benchmark of unknown cost cannot take the time of all the others.
   const double first_set_up =
@@ -99,16 +93,16 @@ void SampleInLockstep(const std::vector<Entry*>& rows, Sampling* sampling) {
   for (Entry* entry : rows) {
     const Clock::time_point start = Clock::now();
     const bool on_trial = entry->visit_seconds == 0 && count > 1;
-    pair.ResetPatience();
+    pair->ResetPatience();
     try {
       const auto opened =
-          Open(&pair, entry, on_trial ? process::After(first_set_up) : sampling->deadline);
+          Open(pair.get(), entry, on_trial ? process::After(first_set_up) : sampling->deadline);
       entry->note = opened ? "" : entry->note;
       if (opened) {
-        Time(&pair, entry, *opened, SecondsSince(start) + sampling->start_seconds / count,
+        Time(pair.get(), entry, *opened, SecondsSince(start) + sampling->start_seconds / count,
              sampling);
       }
-      pair.AskBoth({Message{"close"}, Message{"close"}}, sampling->deadline);
+      pair->AskBoth({Message{"close"}, Message{"close"}}, sampling->deadline);
       entry->Charge(SecondsSince(start));
     } catch (const Broken& broken) {
       const double seconds = SecondsSince(start);

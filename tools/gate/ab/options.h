@@ -2,6 +2,7 @@
 
 #include <array>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct Program {
   std::filesystem::path binary;
   std::string title;  // For people.
   std::vector<std::string> arguments;
+  std::filesystem::path interpreter;  // If `binary` is a script.
+  std::map<std::string, std::string> environment;
 };
 
 struct Options {
@@ -29,7 +32,8 @@ struct Options {
   // A child hangs once it takes this much longer than 20 times the benchmark's slowest answer so
   // far.
   double hang_seconds = 10;
-  bool judge_baselines = false;   // Also judge each benchmark's baseline side.
+  bool judge_baselines = false;  // Also judge each benchmark's baseline side.
+  bool find_causes = true;
   std::filesystem::path scratch;  // An existing folder for the children's output.
 };
 

@@ -32,6 +32,9 @@ process::Command CommandFor(const Options& options, int side) {
                            .out = options.scratch / StrFormat("{}.out", side),
                            .err = options.scratch / StrFormat("{}.err", side)};
   command.arguments.insert(command.arguments.begin(), program.binary);
+  if (!program.interpreter.empty())
+    command.arguments.insert(command.arguments.begin(), program.interpreter);
+  command.environment.insert(program.environment.begin(), program.environment.end());
   // These would point a binary at our runfiles instead of its own.
   for (const char* name : {"RUNFILES_DIR", "RUNFILES_MANIFEST_FILE"}) {
     command.environment[name] = std::nullopt;

@@ -2,12 +2,14 @@
 
 #pragma once
 
+#include <memory>
 #include <random>
 #include <vector>
 
 #include "lib/support/process/wait.h"
 #include "tools/gate/ab/ledger.h"
 #include "tools/gate/ab/options.h"
+#include "tools/gate/ab/pair.h"
 
 namespace recperf::lockstep {
 
@@ -16,6 +18,10 @@ struct Sampling {
   Ledger& ledger;
   process::Deadline deadline;
   double start_seconds = 0;  // What it takes to start a process.
+  // Scripts take seconds to start. So the pair that has greeted is the first to be timed, and each
+  // pair records the ranges of what looks slower, after its timed slices.
+  std::unique_ptr<Pair> greeted;
+  bool records_ranges = false;
   std::mt19937_64 random{std::random_device()()};
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <random>
 
 #include "tools/gate/ab/pair.h"
@@ -18,6 +19,21 @@ struct SlicePlan {
   int64_t block = 0;
   // Whether to freeze the process that waits, whose idle threads might spin.
   bool freeze = false;
+  // Whether the calling threads share one CPU. Two CPUs of a virtual machine can differ by a tenth.
+  bool pin = true;
+};
+
+// From the two `opened` messages, and the benchmark's share of starting and setting up.
+SlicePlan PlanFor(const std::array<Message, 2>& opened, double overhead_seconds);
+
+// Puts both calling threads on one random CPU, if the plan says so. We join them there while it
+// lives, so that the CPU never idles between slices.
+class SharedCpu {
+ public:
+  SharedCpu(Pair* pair, const SlicePlan& plan, std::mt19937_64& random);
+
+ private:
+  std::optional<ScopedPin> pin_;
 };
 
 struct PairResult {
@@ -27,5 +43,8 @@ struct PairResult {
 
 // The ratio is the median over slices, or for blocks that of the totals. Throws Broken.
 PairResult RunSlices(Pair* pair, const SlicePlan& plan, std::mt19937_64& random);
+
+// NEW's self times less BASE's, summarised in the same way. REQUIRES: both record ranges.
+SelfTimes GrowthOfRanges(Pair* pair, const SlicePlan& plan, std::mt19937_64& random);
 
 }  // namespace recperf::lockstep

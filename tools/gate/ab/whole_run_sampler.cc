@@ -27,12 +27,7 @@ std::string FilterFor(Batch batch, int side) {
   std::string filter;
   for (const Entry* entry : batch) {
     if (entry->names[side].empty()) continue;
-    filter += filter.empty() ? "^" : "|^";
-    for (const char c : entry->names[side]) {
-      if (std::string_view(R"(.[\()*+?{|^$)").find(c) != std::string_view::npos) filter += '\\';
-      filter += c;
-    }
-    filter += '$';
+    filter += (filter.empty() ? "" : "|") + verdict::FilterForName(entry->names[side]);
   }
   return filter;
 }
@@ -50,7 +45,9 @@ Run RunOnce(Batch batch, int side, double patience, const Sampling& sampling) {
   std::filesystem::remove(file);
   process::Command command = CommandFor(sampling.options, side);
   // The user's own flags come after the first two, and so may override them.
-  command.arguments.insert(command.arguments.begin() + 1, {kMinTime, kRepetitions});
+  const size_t own = sampling.options.programs[side].arguments.size();
+  command.arguments.insert(command.arguments.end() - static_cast<ptrdiff_t>(own),
+                           {kMinTime, kRepetitions});
   command.arguments.insert(command.arguments.end(),
                            {"--benchmark_filter=" + filter, "--benchmark_out=" + file.string(),
                             "--benchmark_out_format=json"});

@@ -1,6 +1,7 @@
 #include "tools/gate/compare/compare.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "lib/core/error.h"
@@ -129,6 +130,11 @@ void JudgeMetrics(const std::vector<Match>& matches, const Conditions& condition
     Weigh(match.base.measured, match.next.measured, options.metric, measured, &row);
     without_value += row.verdict == Verdict::kNotMeasured ? 1 : 0;
     if (!row.p) continue;
+    row.stages = ChangedStages(match.base.measured, match.next.measured, options.threshold);
+    if (row.interval && row.interval->low > -1) {
+      const double margin = (std::log1p(row.interval->high) - std::log1p(row.interval->low)) / 2;
+      row.detectable = verdict::Detectable(margin, margin / 1.96);
+    }
     tested.push_back(&row);
     p_values.push_back(*row.p);
     single_process |= match.base.measured.size() == 1 || match.next.measured.size() == 1;

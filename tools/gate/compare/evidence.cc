@@ -110,6 +110,27 @@ void Weigh(const Runs& base, const Runs& next, Metric metric, int64_t rows,
   }
 }
 
+std::vector<verdict::StageChange> ChangedStages(const Runs& base, const Runs& next,
+                                                double threshold) {
+  const auto typical_ns = [](const Runs& runs, const std::string& stage) {
+    std::vector<double> ns;
+    for (const results::Row* run : runs) {
+      const std::map<std::string, double> stages = run->StageNanoseconds();
+      ns.push_back(stages.contains(stage) ? stages.at(stage) : NAN);
+    }
+    return stats::Median(ns);
+  };
+  const double least_ns = threshold / 5 * base[0]->real_ns.Typical();
+  std::vector<verdict::StageChange> changes;
+  for (const auto& [stage, ns] : base[0]->StageNanoseconds()) {
+    const verdict::StageChange change{stage, typical_ns(base, stage), typical_ns(next, stage)};
+    if (std::abs(change.next_ns - change.base_ns) > std::max(threshold * change.base_ns, least_ns))
+      changes.push_back(change);
+  }
+  std::ranges::stable_sort(changes, {}, [](const auto& c) { return c.base_ns - c.next_ns; });
+  return changes;
+}
+
 verdict::CounterValues ExactCounters(const Runs& runs, bool* varies) {
   verdict::CounterValues values;
   for (const verdict::ExactCounter& counter : verdict::kExactCounters) {

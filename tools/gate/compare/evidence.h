@@ -22,6 +22,11 @@ using Runs = std::vector<const results::Row*>;
 void Weigh(const Runs& base, const Runs& next, verdict::Metric metric, int64_t rows,
            verdict::RowVerdict* row);
 
+// The stages whose time changed by more than `threshold`, and by enough to matter to the benchmark.
+// The one that grew most comes first.
+std::vector<verdict::StageChange> ChangedStages(const Runs& base, const Runs& next,
+                                                double threshold);
+
 // The worst value of each exact counter. Sets `varies` if one is not the same in all repetitions.
 verdict::CounterValues ExactCounters(const Runs& runs, bool* varies);
 

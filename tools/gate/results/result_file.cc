@@ -55,6 +55,22 @@ bool IsResultName(const fs::path& path) {
 
 double Series::Typical() const { return aggregates ? aggregates->mean : stats::Median(samples); }
 
+std::map<std::string, double> Row::StageNanoseconds() const {
+  constexpr std::string_view kPrefix = "stage_";
+  constexpr std::string_view kSuffix = "_seconds";
+  std::map<std::string, double> stages;
+  for (const auto& [counter, series] : counters) {
+    if (counter.size() <= kPrefix.size() + kSuffix.size() || !counter.starts_with(kPrefix) ||
+        !counter.ends_with(kSuffix)) {
+      continue;
+    }
+    const double ns = series.Typical() * 1e9;
+    if (std::isfinite(ns) && ns >= 0)
+      stages[counter.substr(kPrefix.size(), counter.size() - kPrefix.size() - kSuffix.size())] = ns;
+  }
+  return stages;
+}
+
 std::optional<double> Row::Counter(std::string_view counter) const {
   const auto found = counters.find(counter);
   if (found == counters.end()) return std::nullopt;

@@ -48,6 +48,10 @@ struct Row {
   // The counter's typical value, or nothing if the benchmark lacks it.
   std::optional<double> Counter(std::string_view counter) const;
 
+  // By NAME, the typical values of the counters stage_NAME_seconds that are finite and not
+  // negative.
+  std::map<std::string, double> StageNanoseconds() const;
+
   // Whether its time depends on the disk. Before benchmarks said so themselves, those of two
   // families did.
   bool UsesDisk() const {

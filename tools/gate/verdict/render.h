@@ -19,6 +19,9 @@ std::string RenderMarkdown(const Comparison& comparison);
 // Text that Markdown shows as it is, in a table's cell too.
 std::string EscapeMarkdown(std::string_view text);
 
+// A sentence on how small a slowdown the evidence could show; empty if nothing was timed.
+std::string Sensitivity(const Comparison& comparison);
+
 // Strict JSON; docs/regression-gate.md describes it.
 std::string RenderJson(const Comparison& comparison);
 

@@ -13,6 +13,10 @@ const char* MetricName(Metric metric) {
   return metric == Metric::kTime ? "time" : metric == Metric::kSpeedup ? "speedup" : "counters";
 }
 
+Json OrNull(std::optional<stats::Interval> interval) {
+  return interval ? Json::array({interval->low, interval->high}) : Json();
+}
+
 Json RowJson(const RowVerdict& row) {
   Json json;
   json["name"] = row.name;
@@ -22,7 +26,7 @@ Json RowJson(const RowVerdict& row) {
   json["base"] = OrNull(row.base);
   json["new"] = OrNull(row.next);
   json["change"] = OrNull(row.change);
-  json["interval"] = row.interval ? Json::array({row.interval->low, row.interval->high}) : Json();
+  json["interval"] = OrNull(row.interval);
   json["p"] = OrNull(row.p);
   json["cpu_change"] = OrNull(row.cpu_change);
   json["spread"] = OrNull(row.spread);
@@ -35,6 +39,16 @@ Json RowJson(const RowVerdict& row) {
                         {"new", OrNull(counter.next)},
                         {"worse", counter.worse}});
   }
+  json["detectable"] = OrNull(row.detectable);
+  Json& causes = json["causes"] = Json::array();
+  for (const Cause& cause : row.causes) {
+    causes.push_back({{"range", cause.range},
+                      {"change_ns", cause.change_ns},
+                      {"interval", OrNull(cause.interval)}});
+  }
+  Json& stages = json["stages"] = Json::array();
+  for (const StageChange& stage : row.stages)
+    stages.push_back({{"name", stage.name}, {"base", stage.base_ns}, {"new", stage.next_ns}});
   return json;
 }
 
@@ -57,6 +71,8 @@ std::string RenderJson(const Comparison& comparison) {
   head["not_comparable"] = comparison.not_comparable;
   head["warnings"] = comparison.warnings;
   head["notes"] = comparison.notes;
+  if (const auto& found = comparison.bisection)
+    head["bisection"] = {{"placed", found->placed}, {"commits", found->commits}};
 
   // Benchmarks are written one a line, which suits grep and spares building one large tree.
   std::string text = Dump(head, 2);

@@ -33,6 +33,25 @@ std::string Details(const RowVerdict& row) {
   return text;
 }
 
+std::string Time(double ns) { return FormatNanoseconds(std::abs(ns)); }
+std::string Signed(double ns) { return (ns < 0 ? "-" : "+") + Time(ns); }
+
+Cells Reasons(const RowVerdict& row) {
+  Cells lines;
+  for (const Cause& cause : row.causes) {
+    lines.push_back(StrFormat("{} in {}", Signed(cause.change_ns), cause.range));
+    if (!cause.interval) continue;
+    lines.back() +=
+        StrFormat(" ({} to {})", Signed(cause.interval->low), Signed(cause.interval->high));
+  }
+  for (const StageChange& stage : row.stages) {
+    lines.push_back(StrFormat("{} in the stage {} ({} -> {})",
+                              Signed(stage.next_ns - stage.base_ns), stage.name,
+                              Time(stage.base_ns), Time(stage.next_ns)));
+  }
+  return lines;
+}
+
 // The columns between the verdict and the name.
 class Figures {
  public:
@@ -95,6 +114,7 @@ Cells Remarks(const Comparison& comparison) {
   for (const std::string& text : comparison.warnings) lines.push_back("Warning: " + text);
   lines.insert(lines.end(), comparison.notes.begin(), comparison.notes.end());
   lines.push_back(comparison.method);
+  if (std::string text = Sensitivity(comparison); !text.empty()) lines.push_back(std::move(text));
   return lines;
 }
 
@@ -109,12 +129,28 @@ std::string MarkdownTable(const Figures& figures, const std::vector<const RowVer
   for (const RowVerdict* row : rows) {
     text += StrFormat("| {} | {} |", VerdictName(row->verdict), EscapeMarkdown(Name(*row)));
     for (const std::string& cell : figures.Of(*row)) text += StrFormat(" {} |", cell);
-    text += StrFormat(" {} |\n", EscapeMarkdown(Details(*row)));
+    std::string details = Details(*row);
+    for (const std::string& reason : Reasons(*row))
+      details += (details.empty() ? "" : "; ") + reason;
+    text += StrFormat(" {} |\n", EscapeMarkdown(details));
   }
   return text + "\n";
 }
 
 }  // namespace
+
+std::string Sensitivity(const Comparison& comparison) {
+  std::vector<double> limits;
+  for (const RowVerdict& row : comparison.rows) {
+    if (row.detectable) limits.push_back(100 * *row.detectable);
+  }
+  if (limits.empty()) return "";
+  const std::string least = FormatDigits(std::ranges::min(limits), 2);
+  const std::string most = FormatDigits(std::ranges::max(limits), 2);
+  return StrFormat(
+      "This much evidence could have seen a slowdown of {}%{}, 9 times in 10.", least,
+      least == most ? "" : StrFormat(" in the steadiest benchmark and {}% in the noisiest", most));
+}
 
 std::string EscapeMarkdown(std::string_view text) {
   std::string escaped;
@@ -147,6 +183,7 @@ std::string RenderConsole(const Comparison& comparison) {
       cells.emplace(cells.begin(), VerdictName(verdict));
       const std::string details = Details(*row);
       cells.push_back(Printable(details.empty() ? Name(*row) : Name(*row) + "  (" + details + ")"));
+      for (const std::string& reason : Reasons(*row)) cells.back() += "\n    " + Printable(reason);
     }
   }
   std::vector<size_t> widths(lines[0].size() - 1);

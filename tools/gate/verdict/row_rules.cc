@@ -80,4 +80,13 @@ bool RowFilter::Keeps(const std::string& name) const {
   return !pattern_ || (regexec(&pattern_->regex, name.c_str(), 0, nullptr, 0) == 0) != inverted_;
 }
 
+std::string FilterForName(std::string_view name) {
+  std::string filter = "^";
+  for (const char c : name) {
+    if (std::string_view(R"(.[\()*+?{|^$)").find(c) != std::string_view::npos) filter += '\\';
+    filter += c;
+  }
+  return filter + '$';
+}
+
 }  // namespace recperf::verdict

@@ -43,4 +43,7 @@ class RowFilter {
   bool inverted_;
 };
 
+// The filter that keeps just this name.
+std::string FilterForName(std::string_view name);
+
 }  // namespace recperf::verdict

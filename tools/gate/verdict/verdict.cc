@@ -27,10 +27,16 @@ std::string_view VerdictName(Verdict verdict) {
 }
 
 int ExitCode(const Comparison& comparison) {
+  if (comparison.bisection && !comparison.bisection->placed) return 3;
   Verdict worst = Verdict::kUnchanged;
   for (const RowVerdict& row : comparison.rows) worst = std::min(worst, row.verdict);
   if (worst <= Verdict::kRegression || !comparison.failures.empty()) return 1;
   return worst <= Verdict::kNotComparable || !comparison.not_comparable.empty() ? 3 : 0;
+}
+
+double Detectable(double margin, double error) {
+  constexpr double kNinthDecile = 1.2816;  // of the normal distribution
+  return std::expm1(margin + kNinthDecile * error);
 }
 
 void JudgeCounters(const CounterValues& base, const CounterValues& next, RowVerdict* row) {

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "lib/support/statistics.h"
-#include "tools/gate/verdict/verdict.h"
 
 namespace recperf::verdict {
 
@@ -40,6 +39,20 @@ struct CounterChange {
   bool worse = false;
 };
 
+// A range whose self time grew, in one iteration.
+struct Cause {
+  std::string range;
+  double change_ns = 0;
+  std::optional<stats::Interval> interval;
+};
+
+// A stage_NAME_seconds counter that differs by more than the threshold.
+struct StageChange {
+  std::string name;
+  double base_ns = 0;
+  double next_ns = 0;
+};
+
 struct RowVerdict {
   std::string name;    // NEW's, after renames.
   int occurrence = 0;  // As in results::Row.
@@ -57,6 +70,21 @@ struct RowVerdict {
   int64_t base_count = 0;                   // Units of evidence: repetitions, processes or pairs.
   int64_t next_count = 0;
   std::vector<CounterChange> counters;
+  // The least slowdown that such evidence tells from none 9 times in 10, whatever the threshold.
+  std::optional<double> detectable;
+  std::vector<Cause> causes;  // The largest first.
+  std::vector<StageChange> stages;
+
+  // By its time. A worse counter also makes the verdict a regression.
+  bool IsSlower(double threshold) const {
+    return interval && change > threshold && interval->low > 0;
+  }
+};
+
+struct Bisection {
+  bool placed = true;  // False if BAD is slower, but no one step is.
+  // The first slower commit is one of these. They are several if some could not be measured.
+  std::vector<std::string> commits;
 };
 
 struct Comparison {
@@ -70,7 +98,12 @@ struct Comparison {
   std::vector<std::string> failures;        // Of NEW as a whole; any gives exit code 1.
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
+  std::optional<Bisection> bisection;
 };
+
+// For RowVerdict::detectable. `margin` is from the change to its interval's lower end, and `error`
+// its standard error, both as logarithms.
+double Detectable(double margin, double error);
 
 // "regression", "not comparable" and so on.
 std::string_view VerdictName(Verdict verdict);

@@ -13,6 +13,9 @@ See docs/own-benchmarks.md.
 """
 
 from recperf.bench.program import benchmark, main
+from recperf.bench.ranges import Range
 from recperf.bench.sides import Side, Sides, SkipError
 
-__all__ = ["Side", "Sides", "SkipError", "benchmark", "main"]
+range = Range
+
+__all__ = ["Side", "Sides", "SkipError", "benchmark", "main", "range"]

@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 
+from recperf.bench import lockstep
 from recperf.bench.flags import UsageError
 from recperf.installation import torch_folder
 
@@ -18,6 +19,7 @@ def tuned_environment() -> dict[str, str]:
         # Where FBGEMM generates no kernel, it would otherwise run its slowest, plain loops.
         "FBGEMM_FORCE_AUTOVEC": "1",
         **os.environ,
+        **lockstep.passed_on(),
     }
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import recperf
+from recperf.bench.ranges import RECORD_VARIABLE
 
 
 class UsageError(Exception):
@@ -23,6 +24,8 @@ class Flags:
     min_time: float
     repetitions: int
     list_tests: bool
+    baselines: bool
+    perfetto_out: Path | None
 
     def selects(self, name: str) -> bool:
         """As in Google Benchmark, a filter that starts with a dash leaves its matches out."""
@@ -101,8 +104,22 @@ class Parser(argparse.ArgumentParser):
         text = "samples of each benchmark (1)"
         add("repetitions", text, type=whole(1, 10**6), default=1, metavar="N")
         add("list_tests", "print the benchmarks' names", action="store_true")
+        text = "json, the only one"
+        self.add_argument("--benchmark_out_format", choices=["json"], help=text, metavar="FORMAT")
+        text = "off times our side alone (on)"
+        self.add_argument("--baselines", choices=["on", "off"], default="on", help=text)
+        text = "also record a few rounds' ranges, as a trace for Perfetto"
+        self.add_argument(
+            "--perfetto-out", type=_output if writes else Path, help=text, metavar="FILE"
+        )
 
     def values(self, arguments: Sequence[str]) -> dict[str, Any]:
         """Exits with 2 for bad flags, and with 0 after --help or --version."""
         spelled = {"--benchmark_list_tests=true": "--benchmark_list_tests"}
-        return vars(self.parse_args([spelled.get(word, word) for word in arguments]))
+        values = vars(self.parse_args([spelled.get(word, word) for word in arguments]))
+        del values["benchmark_out_format"]
+        if values["perfetto_out"]:
+            if values["perfetto_out"] == values["out"]:
+                self.error("--perfetto-out and --benchmark_out name the same file")
+            os.environ[RECORD_VARIABLE] = "1"
+        return values | {"baselines": values["baselines"] == "on"}

@@ -4,11 +4,12 @@ import gc
 import random
 import resource
 import statistics
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from recperf.bench import ranges
 from recperf.bench.ratios import LEAST_ROUNDS, median_ratio
 from recperf.bench.sides import Side, Sides
 
@@ -32,10 +33,7 @@ class Timer:
         return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
     def wait(self) -> None:
-        """Returns once the current GPU is idle, if the program has used one through torch."""
-        torch = sys.modules.get("torch")
-        if torch and torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+        ranges.wait_for_gpu()
 
     def start_together(self) -> None:
         self.wait()
@@ -47,6 +45,46 @@ class Timer:
     def typical(self, seconds: Sequence[float]) -> float:
         """The time to report for these rounds. Google Benchmark's is the mean."""
         return statistics.fmean(seconds)
+
+
+class Slice(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
+def time_slice(sides: Sides, side: Side, calls: int, timer: Timer) -> Slice:
+    call = side.call
+    drawn = [sides.draw() for _ in range(calls)]
+    role = "ours" if side is sides.our_side else "baseline" if side in sides.ways else "ceiling"
+    # A collection would charge one side for the garbage of all.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        timer.start_together()
+        with ranges.Range(role):
+            cpu_start = time.thread_time()
+            start = timer.now()
+            for arguments in drawn:
+                call(*arguments)
+            timer.wait()
+            seconds = timer.now() - start
+            cpu_seconds = time.thread_time() - cpu_start
+    finally:
+        if collects:
+            gc.enable()
+    return Slice(timer.agreed(seconds), cpu_seconds)
+
+
+def warm_up(sides: Sides, side: Side, timer: Timer) -> None:
+    """malloc grows the heap over several calls before it reuses a large aligned block, and paging
+    that in can take ten times as long as the job."""
+    quiet = 0
+    for _ in range(MOST_WARM_UP_CALLS):
+        before = timer.page_faults()
+        time_slice(sides, side, 1, timer)
+        quiet = 0 if timer.agreed(timer.page_faults() - before) else quiet + 1
+        if quiet == 3:
+            return
 
 
 @dataclass(frozen=True)
@@ -93,6 +131,12 @@ class Pairing:
         cpu_seconds = self._our_cpu_seconds / iterations
         return Sample(iterations, self._timer.typical(times[ours]), cpu_seconds, ratios, baseline)
 
+    def record(self) -> list[ranges.Event]:
+        """The ranges of a few rounds of their own."""
+        with ranges.recording() as events:
+            self._rounds([self._sides.our_side, *self._baselines, *self._ceiling], 0)
+        return events
+
     def _trial(self, rough: dict[Side, float]) -> list[Side]:
         """The fastest way, if there is any."""
         close = [way for way in rough if rough[way] <= 2 * min(rough.values())]
@@ -113,19 +157,8 @@ class Pairing:
                 times[side].append(self._slice(side, calls) / (calls * side.jobs))
         return times
 
-    def _warm_up(self, side: Side) -> None:
-        """malloc grows the heap over several calls before it reuses a large aligned block, and
-        paging that in can take ten times as long as the job."""
-        quiet = 0
-        for _ in range(MOST_WARM_UP_CALLS):
-            before = self._timer.page_faults()
-            self._slice(side, 1)
-            quiet = 0 if self._timer.agreed(self._timer.page_faults() - before) else quiet + 1
-            if quiet == 3:
-                return
-
     def _seconds_of_call(self, side: Side) -> float:
-        self._warm_up(side)
+        warm_up(self._sides, side, self._timer)
         calls = 1
         enough = self._timer.slice_seconds / 4
         # The shorter of two leaves out one interruption.
@@ -134,22 +167,7 @@ class Pairing:
         return seconds / calls
 
     def _slice(self, side: Side, calls: int) -> float:
-        call, timer = side.call, self._timer
-        drawn = [self._sides.draw() for _ in range(calls)]
-        # A collection would charge one side for the garbage of all.
-        collects = gc.isenabled()
-        gc.disable()
-        try:
-            timer.start_together()
-            cpu_start = time.thread_time()
-            start = timer.now()
-            for arguments in drawn:
-                call(*arguments)
-            timer.wait()
-            seconds = timer.now() - start
-            if side is self._sides.our_side:
-                self._our_cpu_seconds += time.thread_time() - cpu_start
-        finally:
-            if collects:
-                gc.enable()
-        return timer.agreed(seconds)
+        taken = time_slice(self._sides, side, calls, self._timer)
+        if side is self._sides.our_side:
+            self._our_cpu_seconds += taken.cpu_seconds
+        return taken.seconds

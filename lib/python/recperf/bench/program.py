@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from recperf.bench import runner
+from recperf.bench import lockstep, runner
 from recperf.bench.flags import Flags, Parser, UsageError
 from recperf.bench.pairing import Timer
 from recperf.bench.sides import Benchmark, Sides
@@ -69,6 +69,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         flags = Flags(**parser.values(sys.argv[1:] if arguments is None else arguments))
         if not _registered:
             raise UsageError("no function above bench.main() has @bench.benchmark")
+        if lockstep.is_asked():
+            lockstep.serve(list(_registered.values()), flags.baselines, python_context())
+            return 0
         selected = runner.select(_registered.values(), flags)
         return runner.exit_code(runner.run(selected, flags, Timer(), lambda _: python_context()))
 

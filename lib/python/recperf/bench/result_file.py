@@ -31,8 +31,11 @@ def blank_entry(name: str, index: int, repetition: int, repetitions: int) -> Ent
 
 
 def write(path: Path, context: dict[str, Any], entries: list[Entry]) -> None:
+    replace(path, json.dumps({"context": context, "benchmarks": entries}, indent=2) + "\n")
+
+
+def replace(path: Path, text: str) -> None:
     """Replaces an earlier file only once the new one is whole."""
-    text = json.dumps({"context": context, "benchmarks": entries}, indent=2) + "\n"
     if path.exists() and not path.is_file():  # such as /dev/stdout
         path.write_text(text)
         return

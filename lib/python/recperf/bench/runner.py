@@ -3,15 +3,18 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from recperf.bench import machine, result_file
+from recperf.bench import machine, ranges, result_file
 from recperf.bench.flags import Flags, UsageError
 from recperf.bench.pairing import Pairing, Sample, Timer
 from recperf.bench.result_file import Entry
 from recperf.bench.sides import Benchmark, Sides, SkipError
 from recperf.bench.table import Table
+
+_Traces = dict[str, list[ranges.Event]]
 
 # The keys that the harness gives a meaning. A user's counter of such a name gets a prefix.
 _OWN_KEYS = {
@@ -58,13 +61,13 @@ def _measured(sides: Sides, sample: Sample) -> Entry:
     }
 
 
-def _measure(benchmark: Benchmark, flags: Flags, timer: Timer) -> list[Entry]:
-    sides = benchmark.set_up()
-    if not isinstance(sides, Sides):
-        raise TypeError(f"the set-up must return bench.Sides, not a {type(sides).__name__}")
-    if sides.check and (right := sides.check()) is not None and not right:
-        raise AssertionError("the check of the output gave false")
+def _measure(benchmark: Benchmark, flags: Flags, timer: Timer, traces: _Traces) -> list[Entry]:
+    sides = benchmark.checked_sides()
+    if not flags.baselines:
+        sides = replace(sides, baseline=(), ceiling=None, first_is_default=False)
     pairing = Pairing(sides, flags.seed, timer)
+    if flags.perfetto_out:
+        traces[benchmark.case] = pairing.record()
     samples = [pairing.measure(flags.min_time) for _ in range(flags.repetitions)]
     counters = {
         f"user_{name}" if name in _OWN_KEYS else name: float(value)
@@ -73,7 +76,7 @@ def _measure(benchmark: Benchmark, flags: Flags, timer: Timer) -> list[Entry]:
     return [_measured(sides, sample) | counters for sample in samples]
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     """With the last line outside the harness, as a bare `assert` says nothing else."""
     harness = Path(__file__).parent
     frames = traceback.extract_tb(error.__traceback__)
@@ -83,14 +86,14 @@ def _describe(error: Exception) -> str:
     return " ".join(text.split()).removesuffix(":")[:500]
 
 
-def _outcomes(benchmark: Benchmark, flags: Flags, timer: Timer) -> list[Entry]:
+def _outcomes(benchmark: Benchmark, flags: Flags, timer: Timer, traces: _Traces) -> list[Entry]:
     """What each repetition adds to a blank entry. A benchmark that fails has no time."""
     try:
-        return _measure(benchmark, flags, timer)
+        return _measure(benchmark, flags, timer, traces)
     except SkipError as reason:
         return [{"skipped": True, "skip_message": str(reason)}]
     except timer.survives as error:
-        return [{"error_occurred": True, "error_message": _describe(error)}]
+        return [{"error_occurred": True, "error_message": describe(error)}]
 
 
 def run(
@@ -105,13 +108,14 @@ def run(
     table = Table([benchmark.name for benchmark in benchmarks])
     out = flags.out if timer.reports else None
     entries: list[Entry] = []
+    traces: _Traces = {}
     if timer.reports:
         print(table.heading(), flush=True)
     try:
         for index, benchmark in enumerate(benchmarks):
             finished = [
                 result_file.blank_entry(benchmark.name, index, repetition, flags.repetitions) | keys
-                for repetition, keys in enumerate(_outcomes(benchmark, flags, timer))
+                for repetition, keys in enumerate(_outcomes(benchmark, flags, timer, traces))
             ]
             entries += finished
             if timer.reports:
@@ -123,6 +127,8 @@ def run(
         raise
     if out:
         result_file.write(out, common | context(entries), entries)
+    if flags.perfetto_out and traces and timer.reports:
+        result_file.replace(flags.perfetto_out, ranges.perfetto_trace(traces))
     return entries
 
 

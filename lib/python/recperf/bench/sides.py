@@ -76,3 +76,11 @@ class Benchmark:
     @property
     def name(self) -> str:
         return f"{self.case}/manual_time"
+
+    def checked_sides(self) -> Sides:
+        sides = self.set_up()
+        if not isinstance(sides, Sides):
+            raise TypeError(f"the set-up must return bench.Sides, not a {type(sides).__name__}")
+        if sides.check and (right := sides.check()) is not None and not right:
+            raise AssertionError("the check of the output gave false")
+        return sides

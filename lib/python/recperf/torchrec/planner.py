@@ -134,14 +134,15 @@ def _params_of(option: Any, sharders: Mapping[str, Any]) -> dict[str, Any]:
 def measured_ids_per_second(result_file: str | os.PathLike[str], benchmark: str = "") -> float:
     """The speed of the one `ssd_tbe/step` benchmark that the regular expression `benchmark` finds.
 
-    Of several repetitions, it is the median.
+    Of several repetitions, it is the median. For `--model`, it is the speed at full size.
     """
     speeds: dict[str, list[float]] = {}
     try:
         for entry in json.loads(Path(result_file).read_bytes())["benchmarks"]:
             name, measured = entry["run_name"], entry.get("aggregate_name", "median") == "median"
             if name.startswith("ssd_tbe/step/") and measured and entry.get("items_per_second"):
-                speeds.setdefault(name, []).append(float(entry["items_per_second"]))
+                speed = entry.get("full_size_items_per_second", entry["items_per_second"])
+                speeds.setdefault(name, []).append(float(speed))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as fault:
         raise ValueError(
             f"{result_file} is not a file that --benchmark_out wrote: {fault!r}"

@@ -65,6 +65,19 @@ TEST_F(BuilderTest, ComparesTheWorkTreeWithACommitAndLeavesNoTrace) {
   EXPECT_TRUE(fs::is_empty(scratch_));
 }
 
+TEST_F(BuilderTest, BisectsPastACommitThatDoesNotBuild) {
+  const std::string commit = " && git add -A . && git -c user.name=A -c user.email=a@b commit -qm ";
+  Shell("echo 'a=1 ' >rows" + commit + "same && echo a=2 >rows" + commit + "slower && rm rows" +
+        commit + "broken && echo a=2.01 >rows" + commit + "mended && echo a=2 >rows" + commit +
+        "last");
+  const Outcome outcome = Ab({"--bisect", "HEAD~5", "HEAD"});
+  EXPECT_EQ(outcome.exit_code, 1) << outcome.all;
+  EXPECT_THAT(outcome.out, HasSubstr("the first slower commit is 'slower'"));
+  EXPECT_THAT(Ab({"--bisect", "HEAD~4", "HEAD"}).out, HasSubstr("passed over: cannot build"));
+  EXPECT_THAT(Ab({"--bisect", "HEAD", "HEAD~1"}).all, HasSubstr("must be an ancestor"));
+  EXPECT_TRUE(fs::is_empty(scratch_));
+}
+
 TEST_F(BuilderTest, NamesABadCommitAndAFailedBuild) {
   EXPECT_THAT(Ab({"--against=--all"}).all, HasSubstr("cannot find the commit '--all'"));
   fs::remove(tree_ / "rows");

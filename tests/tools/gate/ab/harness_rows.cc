@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "bench/harness/family.h"
+#include "lib/core/nvtx.h"
 #include "lib/support/scratch_folder.h"
 
 namespace recperf::bench {
@@ -25,7 +26,13 @@ class ClockRow : public Row {
 
   double Time(Side side, int64_t iterations) override {
     Require(CpusAllowed() == cpus_, "runs on the wrong CPUs");
+    RECPERF_RANGE("test/step");
     usleep(1000);
+    if (factor_ > 1) {
+      static const RangeName kAdded("test/added");
+      const ScopedRange added(kAdded);
+      usleep(20'000);
+    }
     return 1e-6 * static_cast<double>(iterations) * (side == Side::kOurs ? factor_ : 1);
   }
 

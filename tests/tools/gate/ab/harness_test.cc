@@ -15,7 +15,7 @@ TEST(Harness, ServesTimesCountersSkipsAndBothSides) {
   EXPECT_EQ(outcome.exit_code, 1);
   for (const char* pattern :
        {R"(\+100.0% +3  test/single/manual_time/side:ours  \(store_reads 1 -> 2\))",
-        "test/skipped/manual_time  \\(BASE skips it: no such disk",
+        R"( in test/added \()", "test/skipped/manual_time  \\(BASE skips it: no such disk",
         "FAIL: 1 regression, 1 not measured, 3 unchanged"}) {
     EXPECT_THAT(outcome.all, ContainsRegex(pattern));
   }

@@ -46,6 +46,22 @@ std::vector<ResultFile> Processes(const std::vector<double>& times) {
   return files;
 }
 
+TEST(Compare, ShowsTheStagesThatChanged) {
+  const auto stages = [](double wait, double tiny, double lookup) {
+    return File({Timed("a", 1e9 * (wait + lookup + 3),
+                       {{"stage_wait_seconds", wait},
+                        {"stage_tiny_seconds", tiny},
+                        {"stage_lookup_seconds", lookup},
+                        {"stage_update_seconds", 3}})});
+  };
+  const verdict::RowVerdict row = Two(stages(4, 0.001, 3), stages(7, 0.002, 2)).rows.at(0);
+  ASSERT_EQ(row.stages.size(), 2);
+  EXPECT_EQ(row.stages[0].name, "wait");
+  EXPECT_EQ(row.stages[0].next_ns - row.stages[0].base_ns, 3e9);
+  EXPECT_EQ(row.stages[1].name, "lookup");
+  EXPECT_NEAR(row.detectable.value(), 0.005, 0.004);
+}
+
 TEST(Compare, GivesChangeIntervalAndTheDriftNote) {
   const Comparison result = Two(File({Timed("a", 100)}), File({Timed("a", 120)}));
   EXPECT_EQ(result.rows[0].verdict, Verdict::kRegression);

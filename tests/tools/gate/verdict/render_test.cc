@@ -2,6 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include <fstream>
+
+#include "lib/core/error.h"
+#include "tools/gate/verdict/read_json.h"
+
 namespace recperf::verdict {
 namespace {
 
@@ -22,6 +27,29 @@ TEST(Render, ConsoleKeepsMarkupAndDefusesControls) {
   EXPECT_THAT(text, HasSubstr("930 ns  1.95 us  +109.7%  +100.0% to +120.0%"));
   EXPECT_THAT(text, HasSubstr(R"(<a|b>\x1b[2J\x0a\u009b  (allocs 1 -> lost))"));
   EXPECT_THAT(text, ::testing::EndsWith("FAIL: 1 regression\n"));
+}
+
+TEST(Render, NamesCausesAndReadsThemBack) {
+  Comparison comparison = OneRow("a");
+  RowVerdict& row = comparison.rows[0];
+  row.causes = {{"<my|stage>", 1000, {{-20, 2020}}}};
+  row.stages = {{"wait", 500, 300}};
+  row.detectable = 0.012;
+  comparison.bisection = {.commits = {"abc"}};
+  for (const char* part : {"\n    +1.00 us in <my|stage> (-20.0 ns to +2.02 us)\n",
+                           "-200 ns in the stage wait (500 ns -> 300 ns)", "a slowdown of 1.2%,"}) {
+    EXPECT_THAT(RenderConsole(comparison), HasSubstr(part));
+  }
+  EXPECT_THAT(RenderMarkdown(comparison), HasSubstr(R"(in &lt;my\|stage&gt;)"));
+
+  const std::string path = testing::TempDir() + "/verdict.json";
+  const std::string json = RenderJson(comparison);
+  std::ofstream(path) << "\ufeff" << json;
+  EXPECT_EQ(RenderJson(ReadVerdict(path).value()), json);
+  std::ofstream(path) << json.substr(0, json.size() / 2);
+  EXPECT_THROW(ReadVerdict(path), InputError);
+  std::ofstream(path) << R"({"benchmarks": []})";
+  EXPECT_FALSE(ReadVerdict(path));
 }
 
 TEST(Render, CountersHaveTheDigitsThatTellThemApart) {
