@@ -26,11 +26,15 @@ RECPERF_HOST_DEVICE inline uint64_t RowSeed(uint64_t seed, int64_t table, int64_
   return Mix64(Mix64(Mix64(seed + kGolden) + table) + kGolden * static_cast<uint64_t>(id));
 }
 
+inline constexpr uint32_t kColumnStep = 0x9E3779B9;
+inline constexpr uint32_t kFirstColumnFactor = 0x85EBCA6B;
+inline constexpr uint32_t kSecondColumnFactor = 0xC2B2AE35;
+
 // Only 32-bit operations, so that it vectorises.
 RECPERF_HOST_DEVICE inline uint32_t ColumnHash(uint64_t key, uint32_t column) {
-  uint32_t x = static_cast<uint32_t>(key) + column * 0x9E3779B9U;
-  x = ((x ^ (x >> 16)) * 0x85EBCA6BU) ^ static_cast<uint32_t>(key >> 32);
-  x = (x ^ (x >> 13)) * 0xC2B2AE35U;
+  uint32_t x = static_cast<uint32_t>(key) + column * kColumnStep;
+  x = ((x ^ (x >> 16)) * kFirstColumnFactor) ^ static_cast<uint32_t>(key >> 32);
+  x = (x ^ (x >> 13)) * kSecondColumnFactor;
   return x ^ (x >> 16);
 }
 

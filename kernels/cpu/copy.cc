@@ -328,10 +328,11 @@ HWY_INLINE void CopyBand(const std::byte* src, std::byte* dst, int64_t bytes, Co
   }
 }
 
-// Zen streams short pieces slowly. That pays only once the copy overflows a core's 32 MiB of cache.
-bool StreamsNarrowBlocks(const CopyList& list, StoreMode mode) {
+// Zen streams pieces of under four lines slowly. That pays only once the copy overflows a core's
+// 32 MiB of cache.
+bool StreamsNarrowBlocks(const CopyList& list, const CopyDesc& first, StoreMode mode) {
   if (mode != StoreMode::kStreamingInOrder) return mode == StoreMode::kStreaming;
-  return list.descs[list.num_descs - 1].end >= 16 << 20;
+  return first.run_bytes >= 4 * kLine || list.descs[list.num_descs - 1].end >= 16 << 20;
 }
 
 // Block by block, each row would touch a new page and use a fraction of what is fetched. Going
@@ -414,7 +415,7 @@ void CopyRange(const CopyList& list, StoreMode mode, int64_t begin, int64_t end)
       if (IsWide(copy, mode)) {
         StreamWideBlocks(&copy, blocks, list.dims, mode);
       } else {
-        CopyNarrowBlocks(&copy, blocks, list.dims, mode, StreamsNarrowBlocks(list, mode));
+        CopyNarrowBlocks(&copy, blocks, list.dims, mode, StreamsNarrowBlocks(list, copy, mode));
       }
       index += blocks - 1;
     } else {

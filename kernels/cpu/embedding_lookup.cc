@@ -20,10 +20,12 @@ namespace {
 template <class T, Into kCache, bool kWeighted>
 void Pool(const Bags bags, const Feature feature, float* output, int64_t begin, int64_t end) {
   constexpr int64_t kBytes = sizeof(T);
+  // Half the registers. A row in one strip is fetched in one visit to its page of memory.
+  constexpr int kWidest = HWY_TARGET <= HWY_AVX3 ? 16 : 8;
   const Floats d;
   const int64_t dim = feature.table.dim;
   const int64_t last = bags.offsets[end];
-  const int64_t distance = PrefetchDistance(dim * kBytes);
+  const int64_t distance = PrefetchDistance(dim * kBytes, kCache == Into::kL1 ? 12288 : 8192);
   for (int64_t i = bags.offsets[begin]; i < std::min(last, bags.offsets[begin] + distance); ++i) {
     PrefetchBytes<kCache>(feature.table.weights.At(bags.rows[i]), dim * kBytes);
   }
@@ -34,33 +36,34 @@ void Pool(const Bags bags, const Feature feature, float* output, int64_t begin, 
     float* out = output + feature.OutputOf(bag);
     const bool divide = feature.mean && stop > first;
     const Vector length = hn::Set(d, static_cast<float>(stop - first));
-    ForEachStrip(dim, [&]<int kVectors, bool kPartial>(Strip<kVectors, kPartial>, int64_t column,
-                                                       int64_t count) HWY_ATTR {
-      Vector sums[kVectors];
-      HWY_UNROLL(8)
-      for (Vector& sum : sums) sum = hn::Zero(d);
-      Field strip = feature.table.weights;
-      strip.data += column * kBytes;
-      for (int64_t i = first; i < stop; ++i) {
-        // Each strip fetches its own columns, which spreads the misses evenly over the work.
-        if (HWY_LIKELY(i < last - distance))
-          PrefetchBytes<kCache>(strip.At(bags.rows[i + distance]), kVectors * count * kBytes);
-        if (HWY_UNLIKELY(bags.rows[i] < 0)) continue;
-        assert(bags.rows[i] < feature.table.rows);
-        const auto* row = reinterpret_cast<const T*>(strip.At(bags.rows[i]));
-        HWY_UNROLL(8)
-        for (int v = 0; v < kVectors; ++v) {
-          const Vector values = Columns<kPartial>{v * kLanes, count}.Load(row);
-          sums[v] = kWeighted ? hn::MulAdd(hn::Set(d, bags.sample_weights[i]), values, sums[v])
-                              : hn::Add(values, sums[v]);
-        }
-      }
-      HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) {
-        Columns<kPartial>{v * kLanes, count}.Store(divide ? hn::Div(sums[v], length) : sums[v],
-                                                   out + column);
-      }
-    });
+    ForEachStrip<kWidest>(
+        dim, [&]<int kVectors, bool kPartial>(Strip<kVectors, kPartial>, int64_t column,
+                                              int64_t count) HWY_ATTR {
+          Vector sums[kVectors];
+          HWY_UNROLL(16)
+          for (Vector& sum : sums) sum = hn::Zero(d);
+          Field strip = feature.table.weights;
+          strip.data += column * kBytes;
+          for (int64_t i = first; i < stop; ++i) {
+            // Each strip fetches its own columns, which spreads the misses evenly over the work.
+            if (HWY_LIKELY(i < last - distance))
+              PrefetchBytes<kCache>(strip.At(bags.rows[i + distance]), kVectors * count * kBytes);
+            if (HWY_UNLIKELY(bags.rows[i] < 0)) continue;
+            assert(bags.rows[i] < feature.table.rows);
+            const auto* row = reinterpret_cast<const T*>(strip.At(bags.rows[i]));
+            HWY_UNROLL(16)
+            for (int v = 0; v < kVectors; ++v) {
+              const Vector values = Columns<kPartial>{v * kLanes, count}.Load(row);
+              sums[v] = kWeighted ? hn::MulAdd(hn::Set(d, bags.sample_weights[i]), values, sums[v])
+                                  : hn::Add(values, sums[v]);
+            }
+          }
+          HWY_UNROLL(16)
+          for (int v = 0; v < kVectors; ++v) {
+            Columns<kPartial>{v * kLanes, count}.Store(divide ? hn::Div(sums[v], length) : sums[v],
+                                                       out + column);
+          }
+        });
   }
 }
 

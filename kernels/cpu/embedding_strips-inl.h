@@ -42,14 +42,14 @@ HWY_INLINE void WithElement(Precision precision, const Work& work) {
 
 // Rows are read at random, so only prefetching keeps memory busy. This many rows ahead covers its
 // latency.
-HWY_INLINE int64_t PrefetchDistance(int64_t row_bytes) {
-  return std::clamp<int64_t>(8192 / row_bytes, 4, 48);
+HWY_INLINE int64_t PrefetchDistance(int64_t row_bytes, int64_t bytes_ahead = 8192) {
+  return std::clamp<int64_t>(bytes_ahead / row_bytes, 4, 48);
 }
 
 // The values are the localities of __builtin_prefetch.
 enum class Into { kL2 = 2, kL1 = 3 };
 
-// On Zen, a lookup is faster with prefetches into L1.
+// On Zen, rows come faster with prefetches into L1.
 HWY_INLINE bool PrefetchesIntoL1() { return __builtin_cpu_is("amd"); }
 
 // L2 can have more misses outstanding than L1.
@@ -57,7 +57,7 @@ template <Into kCache = Into::kL2>
 HWY_INLINE void PrefetchBytes(const void* start, int64_t bytes) {
   constexpr int kLocality = static_cast<int>(kCache);
   const auto* first = static_cast<const std::byte*>(start);
-  HWY_UNROLL(8)
+  HWY_UNROLL(16)
   for (int64_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(first + i, 0, kLocality);
   if (bytes % kLineBytes != 0) __builtin_prefetch(first + bytes - 1, 0, kLocality);
 }
@@ -75,7 +75,8 @@ HWY_INLINE void ForEachStrip(int64_t dim, const Work& work) {
     for (; dim - column >= kVectors * kLanes; column += kVectors * kLanes)
       work(strip, column, kLanes);
   };
-  if constexpr (kWidest == 8) take(Strip<8>());
+  if constexpr (kWidest >= 16) take(Strip<16>());
+  if constexpr (kWidest >= 8) take(Strip<8>());
   take(Strip<4>());
   take(Strip<2>());
   take(Strip<1>());

@@ -1,6 +1,7 @@
 #include "kernels/cpu/embedding_update.h"
 
 #include <cassert>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/row_rules.h"
@@ -9,11 +10,18 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/embedding_update.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/embedding_rounding-inl.h"
 #include "kernels/cpu/embedding_strips-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace recperf::kernels::cpu::HWY_NAMESPACE {
 namespace {
+
+HWY_INLINE Into BestCache() { return PrefetchesIntoL1() ? Into::kL1 : Into::kL2; }
+
+HWY_INLINE void PrefetchInto(Into cache, const void* start, int64_t bytes) {
+  cache == Into::kL1 ? PrefetchBytes<Into::kL1>(start, bytes) : PrefetchBytes(start, bytes);
+}
 
 // Writes the sum of a row's gradients, and returns the sum of its squares.
 HWY_INLINE float SumGradient(const RowUse* first, const RowUse* stop, const float* gradients,
@@ -84,57 +92,34 @@ class FloatRow {
   }
 
   HWY_INLINE void Prefetch(int64_t row) const {
-    PrefetchBytes(field_.At(row), width_ * BytesOf(field_.precision));
+    PrefetchInto(cache_, field_.At(row), width_ * BytesOf(field_.precision));
   }
 
  private:
   void Widen(const std::byte* row) {
-    // Rounding reads whole lines.
-    std::fill_n(values_ + (width_ - 1) / kLineFloats * kLineFloats, kLineFloats, 0);
     WithElement(field_.precision, [&]<class T>(T) HWY_ATTR {
       ConvertRow(reinterpret_cast<const T*>(row), &values_[0], width_);
     });
   }
 
-  template <Precision kTo>
-  void Round(uint64_t key) {
-    // The compiler vectorises a loop over whole lines for this target.
-    const auto count = static_cast<uint32_t>((width_ + kLineFloats - 1) & -kLineFloats);
-    const uint32_t first = first_noise_;
-    for (uint32_t i = 0; i < count; ++i)
-      values_[i] = RoundAtRandom<kTo>(values_[i], ColumnHash(key, first + i));
-  }
-
-  // Floats that are already rounded to bfloat16 need no second rounding.
-  void StoreUpperHalves(uint16_t* row) const {
-    ForEachVector(width_, [values = &values_[0], row](auto columns) HWY_ATTR {
-      const hn::Rebind<uint16_t, Floats> d;
-      const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), columns.Load(values));
-      const auto upper = hn::BitCast(hn::RebindToSigned<Floats>(), hn::ShiftRight<16>(bits));
-      columns.StoreRaw(hn::DemoteTo(d, upper), d, row);
-    });
-  }
-
   void Narrow(std::byte* row, const uint64_t* key) {
-    switch (field_.precision) {
-      case Precision::kFloat32:
-        return;  // it was changed in place
-      case Precision::kFloat16:
-        if (key != nullptr) Round<Precision::kFloat16>(*key);
-        return ConvertRow(&values_[0], reinterpret_cast<hwy::float16_t*>(row), width_);
-      case Precision::kBFloat16:
-        if (key == nullptr) {
-          return ConvertRow(&values_[0], reinterpret_cast<hwy::bfloat16_t*>(row), width_);
-        }
-        Round<Precision::kBFloat16>(*key);
-        return StoreUpperHalves(reinterpret_cast<uint16_t*>(row));
-    }
+    WithElement(field_.precision, [&]<class T>(T) HWY_ATTR {
+      T* to = reinterpret_cast<T*>(row);
+      if constexpr (!std::is_same_v<T, float>) {
+        if (key == nullptr) return ConvertRow(&values_[0], to, width_);
+        RandomRounder rounder(*key, first_noise_);
+        ForEachVector(width_, [&](auto columns) HWY_ATTR {
+          rounder.Store(columns, columns.Load(&values_[0]), to);
+        });
+      }
+    });
   }
 
   HWY_ALIGN float values_[kMaxDim];
   const Field field_;
   const int64_t width_;
   const uint32_t first_noise_;
+  const Into cache_ = BestCache();
 };
 
 // For any precision and optimizer.
@@ -235,32 +220,56 @@ class RowUpdater {
   const int64_t dim_;
 };
 
-// For float32 weights under SGD or row-wise Adagrad, without weight decay or a norm limit. With so
-// few instructions a row, the processor overlaps several rows.
-template <OptimizerKind kKind>
+// For SGD or row-wise Adagrad, without weight decay or a norm limit, on float32 weights or with
+// stochastic rounding. With so few instructions a row, the processor overlaps several rows.
+template <class T, OptimizerKind kKind>
 class PlainUpdater {
  public:
   static constexpr bool kUsesSquares = kKind != OptimizerKind::kSgd;
+  static constexpr bool kRounds = !std::is_same_v<T, float>;
+
+  struct Begun {
+    float rate;
+    uint64_t key;
+  };
 
   PlainUpdater(const RowArray& table, const Optimizer& optimizer)
       : table_(table), optimizer_(optimizer), per_column_(1 / static_cast<float>(table.dim)) {}
 
   HWY_INLINE void Prefetch(int64_t row) const {
-    PrefetchBytes(table_.weights.At(row), table_.dim * int64_t{sizeof(float)});
-    if constexpr (kUsesSquares) PrefetchBytes(table_.momentum1.At(row), kLineBytes);
+    PrefetchInto(cache_, table_.weights.At(row), table_.dim * int64_t{sizeof(T)});
+    if constexpr (kUsesSquares) PrefetchInto(cache_, table_.momentum1.At(row), kLineBytes);
   }
 
   template <class Key>
-  HWY_INLINE void Update(int64_t row, const float* gradient, float squares, const Key& /*key*/) {
+  HWY_INLINE void Update(int64_t row, const float* gradient, float squares, const Key& key_of_row) {
+    Descend(row, gradient, Begin(row, squares, key_of_row));
+  }
+
+  // The scalar half of an update, which is one long chain of instructions.
+  template <class Key>
+  HWY_INLINE Begun Begin(int64_t row, float squares, const Key& key_of_row) {
     float rate = optimizer_.learning_rate;
     if constexpr (kUsesSquares) {
       auto& state = *reinterpret_cast<float*>(table_.momentum1.At(row));
-      rate = AdaptiveRate(optimizer_, state += squares * per_column_);
+      // The two differ in the last bit, and a run that resumes must go on as it would have.
+      state += kRounds ? squares / static_cast<float>(table_.dim) : squares * per_column_;
+      rate = AdaptiveRate(optimizer_, state);
     }
-    const Vector rates = hn::Set(Floats(), rate);
-    auto* w = reinterpret_cast<float*>(table_.weights.At(row));
-    const auto descend = [=](auto columns) HWY_ATTR {
-      columns.Store(hn::NegMulAdd(rates, columns.Load(gradient), columns.Load(w)), w);
+    return {rate, kRounds ? key_of_row() : 0};
+  }
+
+  HWY_INLINE void Descend(int64_t row, const float* gradient, Begun begun) {
+    const Vector rates = hn::Set(Floats(), begun.rate);
+    auto* w = reinterpret_cast<T*>(table_.weights.At(row));
+    RandomRounder rounder(begun.key, 0);
+    const auto descend = [&](auto columns) HWY_ATTR {
+      const Vector weights = hn::NegMulAdd(rates, columns.Load(gradient), columns.Load(w));
+      if constexpr (kRounds) {
+        rounder.Store(columns, weights, w);
+      } else {
+        columns.Store(weights, w);
+      }
     };
     const int64_t dim = table_.dim;
     int64_t column = 0;
@@ -276,7 +285,38 @@ class PlainUpdater {
   const RowArray table_;
   const Optimizer optimizer_;
   const float per_column_;
+  const Into cache_ = BestCache();
 };
+
+// For rows that are used once and unscaled. Each is begun a few rows early, because the processor
+// cannot look far enough ahead to overlap that chain with the row before.
+template <class Plain>
+HWY_NOINLINE void UpdateSingles(const Bags bags, const Feature feature, const TableUses& table,
+                                const Optimizer optimizer, int64_t begin, int64_t end) {
+  constexpr int64_t kEarly = 4;
+  const int64_t dim = feature.table.dim;
+  const RowUse* uses = table.uses.data();
+  const float* gradients = table.gradients.get();
+  const int64_t distance = PrefetchDistance(dim * BytesOf(feature.table.weights.precision));
+  Plain updater(feature.table, optimizer);
+  typename Plain::Begun begun[kEarly];
+  int64_t bag = -1;
+  float squares = 0;
+  for (int64_t i = begin - kEarly - distance; i < end; ++i) {
+    if (i + kEarly + distance < end) updater.Prefetch(uses[i + kEarly + distance].row);
+    const size_t place = static_cast<size_t>(i) % kEarly;
+    if (i >= begin) updater.Descend(uses[i].row, gradients + uses[i].gradient * dim, begun[place]);
+    if (i + kEarly < begin || i + kEarly >= end) continue;
+    const RowUse use = uses[i + kEarly];
+    if (Plain::kUsesSquares && use.gradient != bag) {
+      bag = use.gradient;
+      squares = SumOfSquares(gradients + bag * dim, 0, gradients + bag * dim, dim);
+    }
+    begun[place] = updater.Begin(use.row, squares, [&] {
+      return RoundingKey(optimizer, feature.table_index, bags.ids[use.position]);
+    });
+  }
+}
 
 template <class Updater>
 HWY_NOINLINE void UpdateRows(const Bags& bags, const Feature& feature, const TableUses& table,
@@ -326,16 +366,28 @@ HWY_NOINLINE void UpdateRows(const Bags& bags, const Feature& feature, const Tab
   }
 }
 
+template <class Plain>
+void UpdatePlainly(const Bags& bags, const Feature& feature, const TableUses& table,
+                   const Optimizer& optimizer, int64_t begin, int64_t end) {
+  const int64_t middle = table.scales == nullptr ? std::clamp(table.num_single, begin, end) : begin;
+  UpdateSingles<Plain>(bags, feature, table, optimizer, begin, middle);
+  UpdateRows<Plain>(bags, feature, table, optimizer, middle, end);
+}
+
 }  // namespace
 
 void UpdateRange(const Bags& bags, const Feature& feature, const TableUses& table,
                  const Optimizer& optimizer, int64_t begin, int64_t end) {
   using enum OptimizerKind;
   auto* update = &UpdateRows<RowUpdater>;
-  if (feature.table.weights.precision == Precision::kFloat32 && optimizer.l2 == 0 &&
+  const Precision precision = feature.table.weights.precision;
+  if ((precision == Precision::kFloat32 || optimizer.stochastic_rounding) && optimizer.l2 == 0 &&
       optimizer.keep == 1 && optimizer.max_norm == 0) {
-    if (optimizer.kind == kSgd) update = &UpdateRows<PlainUpdater<kSgd>>;
-    if (optimizer.kind == kRowwiseAdagrad) update = &UpdateRows<PlainUpdater<kRowwiseAdagrad>>;
+    WithElement(precision, [&]<class T>(T) HWY_ATTR {
+      if (optimizer.kind == kSgd) update = &UpdatePlainly<PlainUpdater<T, kSgd>>;
+      if (optimizer.kind == kRowwiseAdagrad)
+        update = &UpdatePlainly<PlainUpdater<T, kRowwiseAdagrad>>;
+    });
   }
   update(bags, feature, table, optimizer, begin, end);
 }

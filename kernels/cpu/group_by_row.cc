@@ -27,29 +27,17 @@ void ForEachUse(const Bags& bags, Features features, Visit visit) {
   }
 }
 
-// A stable radix sort over only the bits in use: two passes for a table of up to 4M rows. The first
-// pass reads the batch itself, and each one counts the digits of the next.
-std::vector<RowUse> SortedUses(const Bags bags, Features features) {
-  const auto rows_of = [&](const Feature* feature) {
-    return std::span(bags.rows + bags.offsets[feature->first_bag],
-                     bags.rows + bags.offsets[feature->end_bag]);
-  };
-  size_t count = 0;
-  uint64_t used_bits = 1;
-  for (const Feature* feature : features) {
-    for (const int64_t row : rows_of(feature)) {
-      count += row >= 0 ? 1 : 0;
-      used_bits |= std::max<int64_t>(row, 0);
-    }
-  }
-  std::vector<RowUse> uses(count);
+// A stable radix sort over only the bits in use: two passes for a table of up to 4M rows. Each pass
+// counts the digits of the next. The result is in `sorted`.
+void SortByRow(std::span<RowUse> uses, RowUse* sorted) {
   constexpr size_t kTooFewForCounting = 64;
-  if (count <= kTooFewForCounting) {
-    ForEachUse(bags, features, [next = uses.data()](RowUse use) mutable { *next++ = use; });
-    std::ranges::stable_sort(uses, {}, &RowUse::row);
-    return uses;
+  if (uses.size() <= kTooFewForCounting) {
+    std::stable_sort(sorted, std::ranges::copy(uses, sorted).out,
+                     [](RowUse a, RowUse b) { return a.row < b.row; });
+    return;
   }
-
+  uint64_t used_bits = 1;
+  for (const RowUse use : uses) used_bits |= use.row;
   constexpr int kMostDigitBits = 11;
   const int bits = std::bit_width(used_bits);
   const int passes = (bits + kMostDigitBits - 1) / kMostDigitBits;
@@ -58,29 +46,75 @@ std::vector<RowUse> SortedUses(const Bags bags, Features features) {
   std::array<uint32_t, 1 << kMostDigitBits> counts;
   std::array<uint32_t, 1 << kMostDigitBits> next;
   std::fill_n(counts.begin(), mask + 1, 0);
-  for (const Feature* feature : features) {
-    for (const int64_t row : rows_of(feature)) counts[row & mask] += row >= 0 ? 1 : 0;
-  }
+  for (const RowUse use : uses) ++counts[use.row & mask];
 
-  const auto spare = std::make_unique_for_overwrite<RowUse[]>(count);
-  RowUse* to = passes % 2 == 1 ? uses.data() : spare.get();
-  RowUse* from = passes % 2 == 1 ? spare.get() : uses.data();
+  RowUse* from = uses.data();
+  RowUse* to = sorted;
   for (int pass = 0; pass < passes; ++pass, std::swap(from, to)) {
     std::exclusive_scan(counts.begin(), counts.begin() + mask + 1, next.begin(), 0U);
     std::fill_n(counts.begin(), mask + 1, 0);
     const bool more = pass + 1 < passes;
-    const auto place = [&, to, mask, more, digit_bits, shift = pass * digit_bits](RowUse use) {
-      const int64_t digits = use.row >> shift;
+    for (const RowUse use : std::span(from, uses.size())) {
+      const int64_t digits = use.row >> (pass * digit_bits);
       to[next[digits & mask]++] = use;
       if (more) ++counts[(digits >> digit_bits) & mask];
-    };
-    if (pass == 0) {
-      ForEachUse(bags, features, place);
-    } else {
-      std::for_each_n(from, count, place);
     }
   }
-  return uses;
+  if (from != sorted) std::copy_n(from, uses.size(), sorted);
+}
+
+// Counts to "more than one", with several rows in one count. So it knows most of the rows that are
+// used only once.
+class RepeatFilter {
+ public:
+  explicit RepeatFilter(size_t uses)
+      : shift_(64 - std::bit_width(kPlacesPerUse * uses + 1)),
+        counts_(size_t{1} << (64 - shift_)) {}
+
+  void Add(int64_t row) {
+    char8_t& count = counts_[PlaceOf(row)];
+    count = (count << 1 | 1) & 3;
+  }
+  bool MayRepeat(int64_t row) const { return counts_[PlaceOf(row)] > 1; }
+
+ private:
+  static constexpr size_t kPlacesPerUse = 8;
+
+  size_t PlaceOf(int64_t row) const { return row * uint64_t{0x9E3779B97F4A7C15} >> shift_; }
+
+  const int shift_;
+  // A store to any other kind of byte would make the compiler read everything else again.
+  std::vector<char8_t> counts_;
+};
+
+void Group(const Bags bags, Features features, TableUses& table) {
+  const auto rows_of = [&](const Feature* feature) {
+    return std::span(bags.rows + bags.offsets[feature->first_bag],
+                     bags.rows + bags.offsets[feature->end_bag]);
+  };
+  size_t count = 0;
+  for (const Feature* feature : features) count += rows_of(feature).size();
+  RepeatFilter filter(count);
+  for (const Feature* feature : features) {
+    for (const int64_t row : rows_of(feature)) filter.Add(row);
+  }
+  table.uses.resize(count);
+  const auto others = std::make_unique_for_overwrite<RowUse[]>(count);
+  RowUse* single = table.uses.data();
+  RowUse* other = others.get();
+  // Which of the two it is cannot be predicted.
+  ForEachUse(bags, features, [&](RowUse use) {
+    const ptrdiff_t repeats = filter.MayRepeat(use.row) ? 1 : 0;
+    // Field by field, or it would be read back before its parts have been stored.
+    single->row = other->row = use.row;
+    single->gradient = other->gradient = use.gradient;
+    single->position = other->position = use.position;
+    single += 1 - repeats;
+    other += repeats;
+  });
+  table.num_single = single - table.uses.data();
+  SortByRow({others.get(), other}, single);
+  table.uses.resize(table.num_single + (other - others.get()));
 }
 
 }  // namespace
@@ -91,9 +125,10 @@ TableUses GroupByRow(const Bags& bags, Features features, const float* grad_outp
   const bool mean = features[0]->mean;
   int64_t num_bags = 0;
   for (const Feature* feature : features) num_bags += feature->end_bag - feature->first_bag;
-  TableUses table{SortedUses(bags, features), num_bags,
-                  std::make_unique_for_overwrite<float[]>(num_bags * dim),
-                  mean ? scales : bags.sample_weights};
+  TableUses table{.num_bags = num_bags,
+                  .gradients = std::make_unique_for_overwrite<float[]>(num_bags * dim),
+                  .scales = mean ? scales : bags.sample_weights};
+  Group(bags, features, table);
 
   float* kept = table.gradients.get();
   for (const Feature* feature : features) {

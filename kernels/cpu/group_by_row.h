@@ -19,9 +19,12 @@ struct RowUse {
 };
 
 struct TableUses {
-  // Sorted by row, then by position. That order fixes the rounding of a row's gradient, whatever
-  // number the row has.
+  // A row's uses are adjacent, and in the order of their positions. That order fixes the rounding
+  // of its gradient, whatever number the row has.
   std::vector<RowUse> uses;
+  // So many of the first are their rows' only uses. They keep the batch's order, in which each
+  // bag's gradient is fetched just once.
+  int64_t num_single;
   int64_t num_bags;
   // [num_bags, dim], clipped. In the output's gradient they are often a power of two apart,
   // and would share a few cache sets.

@@ -105,11 +105,12 @@ void UpdateOnCpu(const kernels::Bags& bags, std::span<const Feature> features,
   // Threads share out the tables if there are enough of them, and otherwise each table's rows.
   const int threads = at::get_num_threads();
   std::atomic<size_t> next = 0;
-  Spread(std::ssize(tables) >= 2 * threads ? threads : 1, 1,
-         [&](int64_t /*begin*/, int64_t /*end*/) {
-           for (size_t t = next++; t < tables.size(); t = next++)
-             UpdateTable(bags, tables[t], grad_output, optimizer, scales.get());
-         });
+  Spread(
+      std::ssize(tables) >= 2 * threads ? threads : 1, 1, [&](int64_t /*begin*/, int64_t /*end*/) {
+        // Backwards, because the rows that were looked up last may still be cached.
+        for (size_t done = next++; done < tables.size(); done = next++)
+          UpdateTable(bags, tables[tables.size() - 1 - done], grad_output, optimizer, scales.get());
+      });
 }
 
 void MoveRowsAndWait(c10::Device device, const kernels::RowMoves& moves) {

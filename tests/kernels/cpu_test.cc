@@ -1,11 +1,19 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numeric>
 #include <string>
 
+#include "kernels/cpu/checksums.h"
 #include "kernels/cpu/copy.h"
+#include "kernels/cpu/embedding_update.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/sum.h"
+#include "kernels/row_rules.h"
+#include "lib/core/checksum.h"
 #include "tests/kernels/copy_cases.h"
 #include "tests/kernels/sum_cases.h"
 
@@ -50,6 +58,74 @@ class CpuKernels : public testing::TestWithParam<std::string> {
 
   Random random_{1};  // NOLINT(bugprone-random-generator-seed): repeatable
 };
+
+TEST_P(CpuKernels, ChecksumsAreThoseOfBoost) {
+  std::vector<std::byte> noise(1000);
+  std::ranges::generate(noise, [this] { return static_cast<std::byte>(random_()); });
+  for (int64_t bytes = 0; bytes < 300; ++bytes) {
+    std::vector<const std::byte*> messages;
+    std::vector<uint64_t> hashes;
+    std::vector<uint64_t> expected;
+    for (int64_t count = Draw(random_, 0, 20); count > 0; --count) {
+      const std::byte* message = messages.emplace_back(&noise[Draw(random_, 0, 700)]);
+      expected.push_back(internal::Checksum({message, message + bytes},
+                                            hashes.emplace_back(random_() * random_())));
+    }
+    cpu::Checksums(messages, bytes, hashes);
+    ASSERT_EQ(hashes, expected) << bytes;
+  }
+}
+
+// Rows of zeros, each in its own bag, under SGD at a rate of 1: they become minus their gradients.
+// Some are used twice, so that each path of the kernel has rows.
+template <Precision kTo>
+void ExpectRoundsAsTheRule(Random& random, int64_t dim, float keep) {
+  constexpr int64_t kRows = 200;
+  constexpr int64_t kBags = kRows + 40;
+  std::vector<uint16_t> weights(kRows * dim);
+  std::vector<float> gradients(kBags * dim);
+  std::generate_n(gradients.begin(), kRows * dim, [&] {
+    return std::ldexp(static_cast<float>(2 * Draw(random, -500'000, 500'000) + 1),
+                      static_cast<int>(Draw(random, -48, -6)));
+  });
+  std::vector<int64_t> offsets(kBags + 1);
+  std::iota(offsets.begin(), offsets.end(), 0);
+  std::vector<int64_t> ids(kBags);
+  for (int64_t i = 0; i < kBags; ++i) ids[i] = i % kRows;
+  const kernels::Bags bags{offsets.data(), kBags, ids.data(), ids.data(), nullptr, kBags};
+  const kernels::Feature feature{
+      .table = {.weights = {reinterpret_cast<std::byte*>(weights.data()), 2 * dim, kTo},
+                .rows = kRows,
+                .dim = dim},
+      .table_index = 3,
+      .end_bag = kBags,
+      .out_stride = dim};
+  const kernels::Optimizer sgd{.kind = OptimizerKind::kSgd,
+                               .learning_rate = 1,
+                               .keep = keep,
+                               .stochastic_rounding = true,
+                               .seed = 5,
+                               .step = 7};
+  const cpu::TableUses table =
+      cpu::GroupByRow(bags, std::array{&feature}, gradients.data(), INFINITY, nullptr);
+  cpu::Update(bags, feature, table, sgd, 0, kBags);
+  for (int64_t i = 0; i < kRows * dim; ++i) {
+    const uint32_t noise = kernels::ColumnHash(kernels::RoundingKey(sgd, 3, i / dim), i % dim);
+    const float stored = kTo == Precision::kBFloat16
+                             ? kernels::FloatOf(uint32_t{weights[i]} << 16)
+                             : static_cast<float>(std::bit_cast<_Float16>(weights[i]));
+    ASSERT_EQ(stored, kernels::RoundAtRandom<kTo>(-gradients[i], noise)) << i << " of " << dim;
+  }
+}
+
+TEST_P(CpuKernels, StochasticRoundingIsThatOfTheRule) {
+  for (const int64_t dim : {3, 16, 75}) {
+    for (const float keep : {1.0F, 0.5F}) {
+      ExpectRoundsAsTheRule<Precision::kFloat16>(random_, dim, keep);
+      ExpectRoundsAsTheRule<Precision::kBFloat16>(random_, dim, keep);
+    }
+  }
+}
 
 TEST_P(CpuKernels, CopiesRandomBatches) {
   for (int round = 0; round < 400 && !HasFailure(); ++round) {
