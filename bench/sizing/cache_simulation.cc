@@ -246,10 +246,10 @@ void RunOnHashedSample(const Model& model, std::deque<SampledCache>& caches) {
 }  // namespace
 
 double BufferedRows(const TbeConfig& config, const SsdConfig& ssd) {
-  // RocksDB has room for four memtables, and flushes whenever two are full.
-  const double share = ssd.store.kind == StoreKind::kRocksDb ? 0.25 : 1;
-  return share * static_cast<double>(ssd.store.write_buffer_bytes) /
-         static_cast<double>(MeanRowBytes(config, ssd));
+  const auto buffer = static_cast<double>(ssd.store.write_buffer_bytes);
+  const auto row = static_cast<double>(MeanRowBytes(config, ssd));
+  // RocksDB's buffer has one half full and the other filling, and takes 96 bytes for a key.
+  return ssd.store.kind == StoreKind::kRocksDb ? 0.75 * buffer / (row + 96) : buffer / row;
 }
 
 std::vector<CacheTraffic> SimulateCaches(const ModelSpec& spec, const SsdPlan& plan,

@@ -6,6 +6,7 @@
 #include <bit>
 #include <nlohmann/json.hpp>
 
+#include "kernels/cpu/checksums.h"
 #include "lib/core/checksum.h"
 #include "lib/core/error.h"
 #include "lib/core/text.h"
@@ -22,6 +23,18 @@ constexpr int64_t kMaxHeaderBytes = 100'000'000;
 constexpr const char* kChecksumsKey = "__recperf_xxh64__";
 
 int64_t BlocksIn(int64_t bytes) { return bytes / kBlockBytes + (bytes % kBlockBytes != 0 ? 1 : 0); }
+
+// Of each block. The last may be short.
+std::vector<uint64_t> ChecksumsOf(std::span<const std::byte> bytes) {
+  std::vector<const std::byte*> whole;
+  whole.reserve(bytes.size() / kBlockBytes);
+  for (; std::ssize(bytes) >= kBlockBytes; bytes = bytes.subspan(kBlockBytes))
+    whole.push_back(bytes.data());
+  std::vector<uint64_t> checksums(whole.size());
+  kernels::cpu::Checksums(whole, kBlockBytes, checksums);
+  if (!bytes.empty()) checksums.push_back(Checksum(bytes));
+  return checksums;
+}
 
 int64_t BytesOf(const ChunkToWrite& chunk) {
   return *CheckedVolume(chunk.record->box.size) * chunk.element_bytes;
@@ -149,11 +162,11 @@ std::span<std::byte> DataFileReader::Read(const ChunkRecord& chunk, int64_t chun
   file_->ReadExactly(std::as_writable_bytes(std::span(checksums_)),
                      chunk.checksums_at + first_block * kWord);
   bytes_read_ += bytes;
-  for (int64_t at = 0; at < bytes; at += kBlockBytes) {
-    const int64_t size = std::min(kBlockBytes, bytes - at);
-    if (Checksum(blocks.subspan(at, size)) == checksums_[at / kBlockBytes]) continue;
-    Fail(shard, StrFormat("is damaged: the {} bytes from position {} fail their checksum", size,
-                          chunk.data_at + start + at));
+  const auto sound =
+      std::ranges::mismatch(checksums_, ChecksumsOf(blocks)).in1 - checksums_.begin();
+  if (const int64_t at = sound * kBlockBytes; at < bytes) {
+    Fail(shard, StrFormat("is damaged: the {} bytes from position {} fail their checksum",
+                          std::min(kBlockBytes, bytes - at), chunk.data_at + start + at));
   }
   return blocks.subspan(begin - start, end - begin);
 }

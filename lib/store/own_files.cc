@@ -26,7 +26,7 @@ Found Find(const fs::path& folder) {
   static const std::regex kShard(R"(shard-\d+(\.tmp)?)");
   static const std::regex kRocksDbFile(
       R"(\d{6,}\.(sst|log|dbtmp)|(MANIFEST|OPTIONS)-\d{6,}(\.dbtmp)?|CURRENT|IDENTITY|LOCK|)"
-      R"(LOG(\.old\.\d+)?)");
+      R"(LOG(\.old\.\d+)?|incoming)");
   const auto is = [](const fs::directory_entry& entry, fs::file_type type, const std::regex& name) {
     return std::regex_match(entry.path().filename().string(), name) &&
            entry.symlink_status().type() == type;

@@ -135,6 +135,12 @@ class StoreFileSystem : public rocksdb::FileSystemWrapper {
     return StatusOf([&] { *file = std::make_unique<UnsyncedFile>(std::move(*file)); });
   }
 
+  IOStatus SyncFile(const std::string& /*path*/, const rocksdb::FileOptions& /*file*/,
+                    const IOOptions& /*options*/, bool /*use_fsync*/,
+                    IODebugContext* /*debug*/) override {
+    return {};
+  }
+
   IOStatus LinkFile(const std::string& from, const std::string& to, const IOOptions& /*options*/,
                     IODebugContext* /*debug*/) override {
     return StatusOf([&] { LinkOrCopy(from, to); });

@@ -8,12 +8,23 @@
 
 #include <algorithm>
 
+#include "lib/store/rocksdb_keys.h"
+
 namespace recperf::internal {
 namespace {
 
 // As in FBGEMM's EmbeddingRocksDB with its constructor's defaults. Its keys have 8 bytes.
-void TuneAsFbgemm(int shards, RocksDbOptions& options, rocksdb::BlockBasedTableOptions& table) {
+void TuneAsFbgemm(const StoreOptions& store, RocksDbOptions& options,
+                  rocksdb::BlockBasedTableOptions& table) {
   rocksdb::Options& db = options.db;
+  const auto shards = static_cast<int>(store.shards);
+  db.max_write_buffer_number = 4;
+  db.write_buffer_size = store.write_buffer_bytes / store.shards / db.max_write_buffer_number;
+  db.min_write_buffer_number_to_merge = 2;
+  db.allow_concurrent_memtable_write = false;
+  db.memtable_prefix_bloom_size_ratio = 0.05;
+  db.memtable_whole_key_filtering = true;
+  db.compaction_options_universal.max_size_amplification_percent = 400;
   db.prefix_extractor.reset(rocksdb::NewFixedPrefixTransform(kKeyBytes));
   db.target_file_size_base = uint64_t{2} << 30;
   db.optimize_filters_for_hits = true;
@@ -34,19 +45,19 @@ void TuneAsFbgemm(int shards, RocksDbOptions& options, rocksdb::BlockBasedTableO
   options.read.async_io = true;
 }
 
-void TuneAsRecperf(int shards, RocksDbOptions& options, rocksdb::BlockBasedTableOptions& table) {
+// Rows come as files (rocksdb_ingest.h), so the memtables need no tuning.
+void TuneAsRecperf(const StoreOptions& store, RocksDbOptions& options,
+                   rocksdb::BlockBasedTableOptions& table) {
   rocksdb::Options& db = options.db;
   db.max_background_jobs = 4;
-  // With direct I/O each buffer is one blocking write.
-  db.writable_file_max_buffer_size = 4 << 20;
-  db.env->IncBackgroundThreadsIfNeeded(shards, rocksdb::Env::HIGH);
-  db.env->IncBackgroundThreadsIfNeeded(shards, rocksdb::Env::LOW);
-  // RocksDB would slow writes to 16 MB/s whenever flushing is behind, instead of just waiting.
-  db.delayed_write_rate = uint64_t{4} << 30;
-  // Batches are sorted, so each key is found from the one before it in its table.
-  db.memtable_batch_lookup_optimization = true;
-  db.memtable_insert_with_hint_prefix_extractor.reset(
-      rocksdb::NewFixedPrefixTransform(sizeof(uint32_t)));
+  db.env->IncBackgroundThreadsIfNeeded(static_cast<int>(store.shards), rocksdb::Env::LOW);
+  // Each file gets new buffers. Larger ones cost more in page faults and cache misses than they
+  // save in waits for the disk.
+  db.writable_file_max_buffer_size = 512 << 10;
+  db.compaction_readahead_size = 512 << 10;
+  // Compaction takes more time than the filters of a few more runs do.
+  db.level0_file_num_compaction_trigger = 12;
+  db.compaction_options_universal.min_merge_width = 8;
   // Each stored version of a row then costs about 3 bytes of index and filter, and compaction
   // keeps a row to about 2.5 versions.
   table.index_block_restart_interval = 16;
@@ -78,15 +89,8 @@ RocksDbOptions MakeRocksDbOptions(const StoreOptions& store, int64_t file_bytes,
   db.max_log_file_size = 256 << 10;
   db.keep_log_file_num = 2;
   db.max_manifest_file_size = 256 << 10;
-  db.max_write_buffer_number = 4;
-  db.write_buffer_size = store.write_buffer_bytes / store.shards / db.max_write_buffer_number;
-  db.min_write_buffer_number_to_merge = 2;
-  db.allow_concurrent_memtable_write = false;
-  db.memtable_prefix_bloom_size_ratio = 0.05;
-  db.memtable_whole_key_filtering = true;
   db.compaction_style = rocksdb::kCompactionStyleUniversal;
   db.compaction_options_universal.size_ratio = 10;
-  db.compaction_options_universal.max_size_amplification_percent = 400;
   db.level0_file_num_compaction_trigger = 8;
   db.level0_slowdown_writes_trigger = 32;
   db.level0_stop_writes_trigger = 64;
@@ -101,7 +105,7 @@ RocksDbOptions MakeRocksDbOptions(const StoreOptions& store, int64_t file_bytes,
   table.no_block_cache = true;  // the row cache is in front
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   const auto tune = store.tuning == RocksDbTuning::kFbgemm ? TuneAsFbgemm : TuneAsRecperf;
-  tune(static_cast<int>(store.shards), options, table);
+  tune(store, options, table);
   db.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   return options;
 }

@@ -2,14 +2,11 @@
 
 #include <rocksdb/options.h>
 
-#include <cstddef>
+#include <cstdint>
 
 #include "lib/store/row_store.h"
 
 namespace recperf::internal {
-
-// A key is its table in 4 bytes and its id in 8, big-endian, so byte order is key order.
-inline constexpr size_t kKeyBytes = 12;
 
 struct RocksDbOptions {
   rocksdb::Options db;  // for one shard

@@ -1,17 +1,17 @@
 // The RowStore on RocksDB: one database per shard, in live/shard-N. A commit is a RocksDB
-// checkpoint of every shard. A value is the row's bytes.
+// checkpoint of every shard. A value is the row's bytes. With our tuning, writes wait in a
+// RowBuffer and reach the databases as files; with FBGEMM's, they go through RocksDB's memtables.
 
-#include <endian.h>
 #include <rocksdb/db.h>
 #include <rocksdb/listener.h>
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/checkpoint.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstring>
 #include <future>
+#include <optional>
 #include <queue>
 #include <utility>
 
@@ -23,8 +23,11 @@
 #include "lib/store/batch_reader.h"
 #include "lib/store/io_pool.h"
 #include "lib/store/rocksdb_files.h"
+#include "lib/store/rocksdb_ingest.h"
+#include "lib/store/rocksdb_keys.h"
 #include "lib/store/rocksdb_options.h"
 #include "lib/store/rocksdb_threads.h"
+#include "lib/store/row_buffer.h"
 #include "lib/store/row_store.h"
 #include "lib/store/store_folder.h"
 
@@ -35,36 +38,12 @@ namespace fs = std::filesystem;
 
 constexpr char kCompacting[] = "waiting for the store's compaction";
 
+using Found = RowBuffer::Found;
+
 struct Entry {
-  std::array<char, kKeyBytes> key;
+  RowKey key;
   size_t position;  // in the caller's lists
-
-  rocksdb::Slice slice() const { return {key.data(), key.size()}; }
 };
-
-Entry Encode(RowKey key, size_t position) {
-  Entry entry{.position = position};
-  const uint32_t table = htobe32(static_cast<uint32_t>(key.table));
-  const uint64_t id = htobe64(key.id);
-  std::memcpy(entry.key.data(), &table, sizeof table);
-  std::memcpy(entry.key.data() + sizeof table, &id, sizeof id);
-  return entry;
-}
-
-RowKey Decode(const rocksdb::Slice& key) {
-  uint32_t table = 0;
-  uint64_t id = 0;
-  std::memcpy(&table, key.data(), sizeof table);
-  std::memcpy(&id, key.data() + sizeof table, sizeof id);
-  return {be32toh(table), static_cast<int64_t>(be64toh(id))};
-}
-
-// Part of the stored format.
-size_t ShardOf(RowKey key, size_t shards) {
-  const uint64_t hash = (static_cast<uint64_t>(key.id) + (static_cast<uint64_t>(key.table) << 32)) *
-                        0x9E3779B97F4A7C15;
-  return ((hash >> 32) * shards) >> 32;
-}
 
 // A read copies and checks a whole block, but each block costs memory in the index.
 void SizeBlocks(RowFormat format, const RowSizes& sizes, rocksdb::BlockBasedTableOptions& table) {
@@ -138,7 +117,14 @@ class RocksDbStore : public RowStore {
         return IsIn(*FirstOf(*db, table, /*readahead_bytes=*/0), table);
       });
     });
+    if (options.tuning != RocksDbTuning::kRecperf || options.read_only) return;
+    has_rows_ = folder_.has_commit();
+    buffer_.emplace(
+        options.write_buffer_bytes, [this](int64_t table) { return folder_.row_bytes(table); },
+        [this](std::span<const BufferedRow> rows) { Save(rows); });
   }
+
+  ~RocksDbStore() override { closing_ = true; }
 
   RowFormat format() const override { return format_; }
   int64_t row_bytes(int64_t table) const override { return folder_.row_bytes(table); }
@@ -154,65 +140,46 @@ class RocksDbStore : public RowStore {
       }
       return sum;
     };
-    return {.disk_bytes = folder_.DiskBytes(),
-            .live_rows = total(rocksdb::DB::Properties::kEstimateNumKeys),
-            .index_bytes = total(rocksdb::DB::Properties::kEstimateTableReadersMem),
-            .buffer_bytes = total(rocksdb::DB::Properties::kSizeAllMemTables),
-            .user_bytes_written = user_bytes_,
-            .flush_bytes_written = listener_->flushed,
-            .compaction_bytes_written = listener_->compacted,
-            .compactions = listener_->compactions,
-            .file_reads = reads_.extents,
-            .read_requests = reads_.requests,
-            .bytes_read = reads_.bytes,
-            .io_mode = IoMode(direct_io(), reader_.uses_io_uring(), store_.io_threads)};
+    StoreStats stats{.disk_bytes = folder_.DiskBytes(),
+                     .live_rows = total(rocksdb::DB::Properties::kEstimateNumKeys),
+                     .index_bytes = total(rocksdb::DB::Properties::kEstimateTableReadersMem),
+                     .buffer_bytes = total(rocksdb::DB::Properties::kSizeAllMemTables),
+                     .user_bytes_written = user_bytes_,
+                     .flush_bytes_written = listener_->flushed,
+                     .compaction_bytes_written = listener_->compacted,
+                     .compactions = listener_->compactions,
+                     .file_reads = reads_.extents,
+                     .read_requests = reads_.requests,
+                     .bytes_read = reads_.bytes,
+                     .io_mode = IoMode(direct_io(), reader_.uses_io_uring(), store_.io_threads)};
+    if (buffer_) buffer_->AddTo(stats);
+    return stats;
   }
 
   std::vector<size_t> Read(std::span<const RowKey> keys, std::span<std::byte* const> rows,
                            const Snapshot* snapshot) override {
     RECPERF_RANGE("store/read", std::ssize(keys));
-    const std::vector<std::vector<Entry>> by_shard = Partition(keys);
-    const auto* own_snapshot = static_cast<const ShardSnapshots*>(snapshot);
-    // FBGEMM reads each shard in one call. Smaller pieces keep all I/O threads busy to the end.
-    const size_t piece_size = store_.tuning == RocksDbTuning::kFbgemm
-                                  ? keys.size()
-                                  : std::clamp<size_t>(keys.size() / store_.io_threads / 4, 8, 256);
-    std::vector<std::pair<size_t, std::span<const Entry>>> pieces;
-    for (size_t shard = 0; shard < by_shard.size(); ++shard) {
-      const std::span<const Entry> entries = by_shard[shard];
-      for (size_t i = 0; i < entries.size(); i += piece_size) {
-        pieces.emplace_back(shard, entries.subspan(i, std::min(piece_size, entries.size() - i)));
-      }
-    }
-    std::vector<uint8_t> found(keys.size());
-    pool_.Run(pieces.size(), [&](size_t i) {
-      ReadPiece(pieces[i].first, pieces[i].second, own_snapshot, rows, found);
-    });
+    std::vector<Found> found = buffer_ && snapshot == nullptr ? buffer_->Read(keys, rows)
+                                                              : std::vector<Found>(keys.size());
+    if (has_rows_) ReadShards(keys, static_cast<const ShardSnapshots*>(snapshot), rows, found);
     std::vector<size_t> absent;
     for (size_t i = 0; i < found.size(); ++i) {
-      if (found[i] == 0) absent.push_back(i);
+      if (found[i] != Found::kRow) absent.push_back(i);
     }
     return absent;
   }
 
   void Write(std::span<const RowKey> keys, std::span<const std::byte* const> rows) override {
     RECPERF_RANGE("store/write", std::ssize(keys));
-    if (keys.empty()) return;
     int64_t bytes = 0;
     for (const RowKey key : keys) bytes += row_bytes(key.table);
-    Change(keys, bytes / std::ssize(keys), [&](rocksdb::WriteBatch& batch, const Entry& entry) {
-      return batch.Put(entry.slice(), {reinterpret_cast<const char*>(rows[entry.position]),
-                                       static_cast<size_t>(row_bytes(keys[entry.position].table))});
-    });
+    buffer_ ? buffer_->Write(keys, rows) : WriteToMemtables(keys, rows, bytes);
     user_bytes_ += bytes;
   }
 
   void Erase(std::span<const RowKey> keys) override {
     RECPERF_RANGE("store/erase", std::ssize(keys));
-    if (keys.empty()) return;
-    Change(keys, 0, [](rocksdb::WriteBatch& batch, const Entry& entry) {
-      return batch.Delete(entry.slice());
-    });
+    buffer_ ? buffer_->Write(keys, {}) : WriteToMemtables(keys, {}, 0);
   }
 
   void ListIds(int64_t table, const TakeIds& take) override {
@@ -220,6 +187,7 @@ class RocksDbStore : public RowStore {
     constexpr size_t kIdsAtOnce = 1 << 16;
     constexpr size_t kReadaheadBytes = 8 << 20;
     const Interruptible wait;
+    if (buffer_) buffer_->Flush(&wait);
     std::vector<std::unique_ptr<rocksdb::Iterator>> cursors;
     using Head = std::pair<int64_t, rocksdb::Iterator*>;
     std::priority_queue<Head, std::vector<Head>, std::greater<>> heads;
@@ -242,14 +210,18 @@ class RocksDbStore : public RowStore {
   }
 
   std::unique_ptr<Snapshot> TakeSnapshot() override {
+    if (buffer_) buffer_->Flush(/*wait=*/nullptr);
     auto snapshot = std::make_unique<ShardSnapshots>();
-    for (const auto& db : shards_)
+    for (const auto& db : shards_) {
+      if (buffer_) Check(PrepareSnapshot(*db, options_.write), "take a snapshot of");
       snapshot->shards.push_back(std::make_unique<rocksdb::ManagedSnapshot>(db.get()));
+    }
     return snapshot;
   }
 
   void Commit(const std::string& metadata) override {
     RECPERF_RANGE("store/commit");
+    if (buffer_) buffer_->Flush(/*wait=*/nullptr);
     folder_.Commit(metadata, [this](const fs::path& folder) {
       pool_.Run(shards_.size(), [&](size_t shard) {
         Check(shards_[shard]->Flush({}), "flush");
@@ -264,6 +236,7 @@ class RocksDbStore : public RowStore {
   void Drain() override {
     RECPERF_RANGE("store/drain");
     const Interruptible wait;
+    if (buffer_) buffer_->AwaitSave(&wait);
     rocksdb::WaitForCompactOptions a_while;
     a_while.timeout = Interruptible::kPatience;
     for (const auto& db : shards_) {
@@ -276,11 +249,16 @@ class RocksDbStore : public RowStore {
   void Compact() override {
     RECPERF_RANGE("store/compact");
     const Interruptible wait;
+    if (buffer_) {
+      buffer_->Flush(&wait);
+      buffer_->Forget();
+    }
     std::atomic<bool> canceled = false;
     rocksdb::CompactRangeOptions whole;
     whole.canceled = &canceled;
     std::future<void> compacting = std::async(std::launch::async, [&] {
       pool_.Run(shards_.size(), [&](size_t shard) {
+        if (buffer_ && IsCompact(*shards_[shard])) return;
         Check(shards_[shard]->CompactRange(whole, nullptr, nullptr), "compact");
       });
     });
@@ -303,14 +281,41 @@ class RocksDbStore : public RowStore {
                             status.ToString()));
   }
 
-  // Calls add(batch, entry) for each key, and writes each shard's batch.
-  template <class Add>
-  void Change(std::span<const RowKey> keys, int64_t mean_bytes, const Add& add) {
-    const std::vector<std::vector<Entry>> by_shard = Partition(keys);
+  void Save(std::span<const BufferedRow> rows) {
+    std::vector<std::vector<BufferedRow>> by_shard(shards_.size());
+    for (auto& own : by_shard) own.reserve(rows.size() / shards_.size() * 9 / 8);
+    for (const BufferedRow& row : rows) by_shard[ShardOf(row.key, shards_.size())].push_back(row);
+    has_rows_ = true;
+    pool_.Run(shards_.size(), [&](size_t shard) {
+      if (by_shard[shard].empty()) return;
+      Check(Ingest(*shards_[shard], options_.db, std::move(by_shard[shard]), listener_->flushed,
+                   closing_),
+            "write to");
+    });
+  }
+
+  // Without `rows` it erases the keys.
+  void WriteToMemtables(std::span<const RowKey> keys, std::span<const std::byte* const> rows,
+                        int64_t bytes) {
+    if (keys.empty()) return;
+    const std::vector<std::vector<Entry>> by_shard =
+        Partition(keys, std::vector<Found>(keys.size()));
     pool_.Run(shards_.size(), [&](size_t shard) {
       constexpr size_t kOverheadPerRow = 32;
-      rocksdb::WriteBatch batch(by_shard[shard].size() * (mean_bytes + kOverheadPerRow));
-      for (const Entry& entry : by_shard[shard]) Check(add(batch, entry), "write to");
+      const std::vector<Entry>& entries = by_shard[shard];
+      rocksdb::WriteBatch batch(entries.size() * (bytes / keys.size() + kOverheadPerRow));
+      for (size_t i = 0; i < entries.size(); ++i) {
+        // Of equal keys, the last one wins.
+        size_t position = entries[i].position;
+        while (i + 1 < entries.size() && entries[i + 1].key == entries[i].key)
+          position = std::max(position, entries[++i].position);
+        const KeyBytes key(entries[i].key);
+        Check(rows.empty()
+                  ? batch.Delete(key.slice())
+                  : batch.Put(key.slice(), {reinterpret_cast<const char*>(rows[position]),
+                                            static_cast<size_t>(row_bytes(entries[i].key.table))}),
+              "write to");
+      }
       Check(shards_[shard]->Write(options_.write, &batch), "write to");
     });
   }
@@ -322,7 +327,7 @@ class RocksDbStore : public RowStore {
     options.total_order_seek = true;
     options.readahead_size = readahead_bytes;
     std::unique_ptr<rocksdb::Iterator> cursor(db.NewIterator(options));
-    cursor->Seek(Encode({table, 0}, 0).slice());
+    cursor->Seek(KeyBytes({table, 0}).slice());
     return cursor;
   }
 
@@ -332,24 +337,49 @@ class RocksDbStore : public RowStore {
            Decode(cursor.key()).table == table;
   }
 
-  // Sorted keys read neighbouring blocks together, and go into a skip list faster.
-  std::vector<std::vector<Entry>> Partition(std::span<const RowKey> keys) const {
-    std::vector<std::pair<RowKey, size_t>> sorted(keys.size());
-    for (size_t i = 0; i < keys.size(); ++i) sorted[i] = {keys[i], i};
-    std::ranges::sort(sorted);
+  // The keys that are still unknown. Sorted, they read neighbouring blocks together, and go into a
+  // skip list faster.
+  std::vector<std::vector<Entry>> Partition(std::span<const RowKey> keys,
+                                            std::span<const Found> found) const {
     std::vector<std::vector<Entry>> by_shard(shards_.size());
-    for (const auto& [key, position] : sorted)
-      by_shard[ShardOf(key, shards_.size())].push_back(Encode(key, position));
+    for (auto& own : by_shard) own.reserve(keys.size() / shards_.size() * 9 / 8);
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (found[i] == Found::kUnknown)
+        by_shard[ShardOf(keys[i], shards_.size())].push_back({keys[i], i});
+    }
+    for (auto& own : by_shard) SortByKey(own);
     return by_shard;
   }
 
+  void ReadShards(std::span<const RowKey> keys, const ShardSnapshots* snapshot,
+                  std::span<std::byte* const> rows, std::span<Found> found) {
+    const std::vector<std::vector<Entry>> by_shard = Partition(keys, found);
+    // FBGEMM reads each shard in one call. Smaller pieces keep all I/O threads busy to the end.
+    const size_t piece_size = store_.tuning == RocksDbTuning::kFbgemm
+                                  ? keys.size()
+                                  : std::clamp<size_t>(keys.size() / store_.io_threads / 4, 8, 256);
+    std::vector<std::pair<size_t, std::span<const Entry>>> pieces;
+    for (size_t shard = 0; shard < by_shard.size(); ++shard) {
+      const std::span<const Entry> entries = by_shard[shard];
+      for (size_t i = 0; i < entries.size(); i += piece_size) {
+        pieces.emplace_back(shard, entries.subspan(i, std::min(piece_size, entries.size() - i)));
+      }
+    }
+    pool_.Run(pieces.size(), [&](size_t i) {
+      ReadPiece(pieces[i].first, pieces[i].second, snapshot, rows, found);
+    });
+  }
+
   void ReadPiece(size_t shard, std::span<const Entry> entries, const ShardSnapshots* snapshot,
-                 std::span<std::byte* const> rows, std::span<uint8_t> found) const {
+                 std::span<std::byte* const> rows, std::span<Found> found) const {
     rocksdb::DB& db = *shards_[shard];
     rocksdb::ReadOptions options = options_.read;
     if (snapshot != nullptr) options.snapshot = snapshot->shards[shard]->snapshot();
-    std::vector<rocksdb::Slice> keys(entries.size());
-    std::ranges::transform(entries, keys.begin(), &Entry::slice);
+    std::vector<KeyBytes> encoded;
+    std::vector<rocksdb::Slice> keys;
+    encoded.reserve(entries.size());
+    keys.reserve(entries.size());
+    for (const Entry& entry : entries) keys.push_back(encoded.emplace_back(entry.key).slice());
     std::vector<rocksdb::PinnableSlice> values(keys.size());
     std::vector<rocksdb::Status> statuses(keys.size());
     db.MultiGet(options, db.DefaultColumnFamily(), keys.size(), keys.data(), values.data(),
@@ -357,11 +387,11 @@ class RocksDbStore : public RowStore {
     for (size_t i = 0; i < keys.size(); ++i) {
       if (statuses[i].IsNotFound()) continue;
       Check(statuses[i], "read from");
-      if (std::cmp_not_equal(values[i].size(), row_bytes(Decode(keys[i]).table))) {
+      if (std::cmp_not_equal(values[i].size(), row_bytes(entries[i].key.table))) {
         Check(rocksdb::Status::Corruption("a row has the wrong size"), "read from");
       }
       std::memcpy(rows[entries[i].position], values[i].data(), values[i].size());
-      found[entries[i].position] = 1;
+      found[entries[i].position] = Found::kRow;
     }
   }
 
@@ -377,6 +407,9 @@ class RocksDbStore : public RowStore {
   std::atomic<int64_t> user_bytes_;
   std::vector<std::unique_ptr<rocksdb::DB>> shards_;
   IoPool pool_;
+  std::atomic<bool> has_rows_ = true;  // false while the databases are known to be empty
+  std::atomic<bool> closing_ = false;
+  std::optional<RowBuffer> buffer_;  // last, because its thread uses the rest
 };
 
 }  // namespace

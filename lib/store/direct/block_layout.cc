@@ -1,9 +1,11 @@
 #include "lib/store/direct/block_layout.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
+#include "kernels/cpu/checksums.h"
 #include "lib/core/arithmetic.h"
 #include "lib/core/checksum.h"
 #include "lib/core/file.h"
@@ -33,6 +35,10 @@ void Save(std::byte* to, Number number) {
 
 uint64_t Seed(BlockId id) { return id.segment * kOddFactor + id.index; }
 
+uint64_t Seed(BlockId id, RowKey key) {
+  return (Seed(id) * kOddFactor + key.table) * kOddFactor + key.id;
+}
+
 }  // namespace
 
 BlockLayout::BlockLayout(int64_t row_bytes)
@@ -41,23 +47,29 @@ BlockLayout::BlockLayout(int64_t row_bytes)
       head_bytes_(kKeysOffset + rows_ * kKeyBytes),
       block_bytes_(RoundUp(RecordOffset(rows_), kPageBytes)) {}
 
-uint32_t BlockLayout::RowChecksum(const std::byte* value, BlockId id, RowKey key) const {
-  const uint64_t seed = (Seed(id) * kOddFactor + key.table) * kOddFactor + key.id;
-  return static_cast<uint32_t>(Checksum({value, static_cast<size_t>(row_bytes_)}, seed));
-}
-
 uint64_t BlockLayout::HeadChecksum(const std::byte* head, BlockId id) const {
   return Checksum({head + kCountOffset, head + head_bytes_}, Seed(id));
 }
 
-void BlockLayout::Put(std::byte* block, BlockId id, int64_t row, RowKey key,
-                      const std::byte* value) const {
-  std::byte* place = block + kKeysOffset + row * kKeyBytes;
-  Save(place, key.id);
-  Save(place + sizeof key.id, static_cast<uint32_t>(key.table));
-  std::byte* record = block + RecordOffset(row);
-  std::memcpy(record, value, row_bytes_);
-  Save(record + row_bytes_, RowChecksum(value, id, key));
+void BlockLayout::Put(std::byte* block, BlockId id, int64_t first, std::span<const RowKey> keys,
+                      std::span<const std::byte* const> values) const {
+  constexpr size_t kRowsAtOnce = 8;
+  std::byte* place = block + kKeysOffset + first * kKeyBytes;
+  std::byte* record = block + RecordOffset(first);
+  for (size_t done = 0; done < keys.size(); done += kRowsAtOnce) {
+    const size_t count = std::min(kRowsAtOnce, keys.size() - done);
+    std::array<uint64_t, kRowsAtOnce> checksums;
+    for (size_t i = 0; i < count; ++i) checksums[i] = Seed(id, keys[done + i]);
+    kernels::cpu::Checksums(values.subspan(done, count), row_bytes_,
+                            std::span(checksums).first(count));
+    for (size_t i = 0; i < count; ++i, place += kKeyBytes, record += record_bytes()) {
+      const RowKey key = keys[done + i];
+      Save(place, key.id);
+      Save(place + sizeof key.id, static_cast<uint32_t>(key.table));
+      std::memcpy(record, values[done + i], row_bytes_);
+      Save(record + row_bytes_, static_cast<uint32_t>(checksums[i]));
+    }
+  }
 }
 
 int64_t BlockLayout::Close(std::byte* block, BlockId id, int64_t count) const {
@@ -85,8 +97,11 @@ std::optional<std::vector<RowKey>> BlockLayout::Keys(std::span<const std::byte> 
 }
 
 bool BlockLayout::IsSound(std::span<const std::byte> record, BlockId id, RowKey key) const {
-  return std::ssize(record) == record_bytes() &&
-         Load<uint32_t>(&record[row_bytes_]) == RowChecksum(record.data(), id, key);
+  if (std::ssize(record) != record_bytes()) return false;
+  const std::byte* row = record.data();
+  uint64_t checksum = Seed(id, key);
+  kernels::cpu::Checksums({&row, 1}, row_bytes_, {&checksum, 1});
+  return Load<uint32_t>(row + row_bytes_) == static_cast<uint32_t>(checksum);
 }
 
 }  // namespace recperf::internal

@@ -41,7 +41,9 @@ class BlockLayout {
   // From the start of the block.
   int64_t RecordOffset(int64_t row) const { return head_bytes_ + row * record_bytes(); }
 
-  void Put(std::byte* block, BlockId id, int64_t row, RowKey key, const std::byte* value) const;
+  // Fills the block's rows from `first` on.
+  void Put(std::byte* block, BlockId id, int64_t first, std::span<const RowKey> keys,
+           std::span<const std::byte* const> values) const;
   // Completes a block of `count` rows. Returns how many of its bytes go to the file.
   int64_t Close(std::byte* block, BlockId id, int64_t count) const;
 
@@ -50,7 +52,6 @@ class BlockLayout {
   bool IsSound(std::span<const std::byte> record, BlockId id, RowKey key) const;
 
  private:
-  uint32_t RowChecksum(const std::byte* value, BlockId id, RowKey key) const;
   uint64_t HeadChecksum(const std::byte* head, BlockId id) const;
 
   const int64_t row_bytes_;

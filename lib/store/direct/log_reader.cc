@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <boost/sort/pdqsort/pdqsort.hpp>
 #include <cstring>
 #include <utility>
 
@@ -68,7 +69,9 @@ void LogReader::ReadRows(std::span<const RowKey> keys, std::span<const Location>
   for (size_t i = 0; i < found.size(); ++i) {
     if (found[i].exists()) wanted.push_back({found[i], i});
   }
-  std::ranges::sort(wanted, {}, [](const Wanted& row) { return row.location.bits(); });
+  boost::sort::pdqsort_branchless(
+      wanted.begin(), wanted.end(),
+      [](const Wanted& a, const Wanted& b) { return a.location.bits() < b.location.bits(); });
   std::vector<Extent> records;
   records.reserve(wanted.size());
   for (const auto& [location, position] : wanted) {

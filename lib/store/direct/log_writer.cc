@@ -65,10 +65,9 @@ void LogWriter::Append(std::span<const RowKey> keys, std::span<const std::byte* 
       if (!segment_ || filled_ == layout_.rows()) OpenBlock();
       const size_t count = std::min<size_t>(keys.size() - done, layout_.rows() - filled_);
       const Location first(segment_->slot, block_, filled_);
-      std::byte* block = buffer_.Block(opened_blocks_ - 1);
-      for (size_t i = done; i < done + count; ++i) {
-        layout_.Put(block, {segment_->number, block_}, filled_++, keys[i], rows[i]);
-      }
+      layout_.Put(buffer_.Block(opened_blocks_ - 1), {segment_->number, block_}, filled_,
+                  keys.subspan(done, count), rows.subspan(done, count));
+      filled_ += static_cast<int64_t>(count);
       map_.Publish(keys.subspan(done, count), first, change);
       done += count;
     }

@@ -36,6 +36,10 @@ class LogWriter {
   std::vector<SegmentRef> CloseSegment();
   // Waits until all full blocks are in their files.
   void Drain() { buffer_.AwaitAllWritten(); }
+  // Only for its blocks. REQUIRES: it is closed.
+  void Drain(const Segment& segment) {
+    if (segment.first_block) buffer_.AwaitWritten(*segment.first_block + segment.blocks);
+  }
 
   // Copies each row that the write buffer still has to rows[i], and clears its found[i].
   void ReadBuffered(std::span<Location> found, const Pins& pins, std::span<std::byte* const> rows);

@@ -13,7 +13,7 @@ namespace {
 constexpr double kFileBytesPerLiveByte = 1.85;
 // Rows of a few bytes cannot meet that, because of their keys and checksums.
 constexpr double kFewestDeadPerLiveRow = 0.25;
-constexpr int64_t kBlocksAtOnce = 16;
+constexpr int64_t kBlocksAtOnce = 8;
 
 double DeadPerLiveRow(const BlockLayout& layout) {
   const double payload = static_cast<double>(layout.rows() * layout.row_bytes()) /
@@ -102,7 +102,7 @@ bool Reclaimer::Step(bool all_dead_rows, const std::stop_token& stop) {
   if (!victim) return false;
 
   RECPERF_RANGE("store/reclaim", live);
-  writer_.Drain();
+  writer_.Drain(*victim);
   if (live > 0) MoveAllLiveRows(victim, stop);
   if (stop.stop_requested()) return true;
   map_.With([&](auto&&...) { victim->state = Segment::State::kEmptied; });
@@ -119,32 +119,33 @@ void Reclaimer::MoveAllLiveRows(const SegmentRef& segment, const std::stop_token
       MoveLiveRows(segment, block, std::min(block + kBlocksAtOnce, segment->blocks), buffer);
     }
   };
-  if (segment->blocks <= kBlocksAtOnce) return work(moving_[0]);
-  // One thread searches and copies while the other waits for the disk. If no thread can be started,
-  // the deferred call finds nothing left.
-  std::future<void> other =
-      std::async(std::launch::async | std::launch::deferred, [&] { work(moving_[1]); });
+  // Some threads copy while the others wait for the disk. If none can be started, the deferred call
+  // finds nothing left.
+  std::vector<std::future<void>> others;
+  for (int64_t i = 1; i < std::ssize(moving_) && i * kBlocksAtOnce < segment->blocks; ++i) {
+    others.push_back(
+        std::async(std::launch::async | std::launch::deferred, [&, i] { work(moving_[i]); }));
+  }
   work(moving_[0]);
-  other.get();
+  for (std::future<void>& other : others) other.get();
 }
 
 void Reclaimer::MoveLiveRows(const SegmentRef& segment, int64_t begin, int64_t end,
                              std::vector<std::byte>& buffer) {
   std::vector<RowKey> keys;
   std::vector<Location> from;
-  std::vector<Location> now;
-  Pins pins;
-  int64_t block = begin;
-  for (const std::vector<RowKey>& written : reader_.ReadKeys(*segment, begin, end)) {
-    const Location first(segment->slot, block++, 0);
-    now.resize(written.size());
-    map_.Find(written, nullptr, now, pins);
-    for (size_t row = 0; row < written.size(); ++row) {
-      if (now[row] != first + row) continue;
-      keys.push_back(written[row]);
-      from.push_back(now[row]);
+  const std::vector<std::vector<RowKey>> written = reader_.ReadKeys(*segment, begin, end);
+  map_.With([&](auto&&...) {
+    for (int64_t block = begin; block < end; ++block) {
+      for (int64_t row = 0; row < std::ssize(written[block - begin]); ++row) {
+        if (segment->IsDead(block * layout_.rows() + row)) continue;
+        keys.push_back(written[block - begin][row]);
+        from.emplace_back(segment->slot, block, row);
+      }
     }
-  }
+  });
+  Pins pins(segment->slot + 1);
+  pins.back() = segment;
   buffer.resize(std::max<size_t>(buffer.size(), keys.size() * layout_.row_bytes()));
   std::vector<std::byte*> rows(keys.size());
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = &buffer[i * layout_.row_bytes()];

@@ -53,7 +53,7 @@ class Reclaimer {
   const LogReader& reader_;
   LogWriter& writer_;
   const double dead_per_live_row_;
-  std::array<std::vector<std::byte>, 2> moving_;  // one for each thread that moves rows
+  std::array<std::vector<std::byte>, 4> moving_;  // one for each thread that moves rows
   std::atomic<int64_t> emptied_segments_;
 
   std::mutex mutex_;

@@ -138,6 +138,24 @@ TEST_F(StoreLimitsTest, RocksDbIndexTakesAtMost8BytesARow) {
   EXPECT_LE(store->stats().index_bytes, 8 * std::ssize(all));
 }
 
+TEST_F(StoreLimitsTest, RocksDbWritesRisingIdsOnceButNotIntoEverMoreFiles) {
+  const auto store = OpenStore(
+      {.directory = folder.path(), .shards = 1, .write_buffer_bytes = 256 << 10}, {512, 0});
+  std::vector<RowKey> all;
+  const auto add = [&](int64_t count) {
+    const int64_t first = std::ssize(all);
+    for (int64_t id = first; id < first + count; ++id) all.push_back({0, id});
+    Put(*store, AllSetTo({all.begin() + first, all.end()}, 1));
+  };
+  add(4000);
+  store->Compact();
+  EXPECT_EQ(store->stats().compaction_bytes_written, 0);
+  add(40'000);  // 190 times the half buffer
+  store->Drain();
+  EXPECT_LT(FileSizes().size(), 70);
+  EXPECT_EQ(ListedKeys(*store, 1), all);
+}
+
 TEST_F(StoreLimitsTest, ManySmallSegmentsAreMerged) {
   const std::vector<RowKey> all = SomeKeys(400);
   const auto store = Open(StoreKind::kDirect, 512);

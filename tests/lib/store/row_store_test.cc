@@ -97,6 +97,24 @@ TEST_P(RowStoreTest, FollowsAMapThroughSnapshotsCommitsCompactionAndReopening) {
   }
 }
 
+TEST_P(RowStoreTest, ASnapshotOfTheFirstWritesOutlastsCompaction) {
+  const std::vector<RowKey> all = SomeKeys(40);
+  const auto store = Open();
+  const auto empty = store->TakeSnapshot();
+  options.directory = folder.path() / "other";
+  const auto other = Open();
+  const Batch first = AllSetTo(all, 1);
+  for (RowStore* one : {store.get(), other.get()}) {
+    Put(*one, first);
+    const auto snapshot = one->TakeSnapshot();
+    Put(*one, AllSetTo(all, 2));
+    one->Erase(std::span(all).first(20));
+    one->Compact();
+    EXPECT_EQ(Get(*one, all, snapshot.get()), Values(first.begin(), first.end()));
+  }
+  EXPECT_EQ(Get(*store, all, empty.get()), Values{});
+}
+
 TEST_P(RowStoreTest, HoldsRowsOfAnySize) {
   for (const int64_t bytes : {9, 4096, 70'001, 1 << 20}) {
     options.directory = folder.path() / std::to_string(bytes);
