@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import tempfile
+from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,7 @@ from torchrec.optim.optimizers import in_backward_optimizer_filter
 
 from recperf.bench import Side, Sides, SkipError, machine
 from recperf.stored import slabs
-from recperf.torchrec import KERNEL, SsdSharder, tbes
+from recperf.torchrec import KERNEL, SsdSharder, announce, tbes
 
 if TYPE_CHECKING:
     from torchrec_step import Options
@@ -41,6 +42,8 @@ CHECKED_STEPS = 4
 class Trainer:
     def __init__(self, options: "Options", sharder: Any, kernel: str) -> None:
         self.steps_made = 0
+        self._ahead = options.look_ahead if kernel == KERNEL else 0
+        self._waiting: deque[Batch] = deque()
         self.device = group.device_of(options)
         shape = options.num_embeddings, options.embedding_dim
         tables = [
@@ -81,7 +84,11 @@ class Trainer:
 
     def steps(self, *batches: Batch) -> None:
         for batch in batches:
-            self.step(batch)
+            if self._ahead:
+                announce(self.model, batch.sparse_features)
+            self._waiting.append(batch)
+            if len(self._waiting) > self._ahead:
+                self.step(self._waiting.popleft())
         for tbe in tbes(self.model):
             tbe.drain()
 
@@ -143,6 +150,7 @@ def _our_trainer(options: "Options", batches: Batches) -> Trainer:
         "cache_load_factor": options.cache_share,
         "enable_optimizer_offloading": True,
         "store": options.store,
+        "cache_policy": "lookahead" if options.look_ahead else "lru",
     }
     ours = Trainer(options, SsdSharder(settings), KERNEL)
     for tbe in tbes(ours.model):
@@ -211,8 +219,9 @@ def make_sides(options: "Options") -> Sides:
 
     direct = ours.summed(sum(not tbe.native.direct_io() for tbe in tbes(ours.model))) == 0
     io = "direct I/O" if direct else "NO direct I/O, page cache in use"
+    ahead = f"{options.look_ahead} batches announced"
     return Sides(
-        Side(f"SsdSharder, {options.store} store, {io}", ours.steps, STEPS_IN_A_CALL),
+        Side(f"SsdSharder, {options.store} store, {ahead}, {io}", ours.steps, STEPS_IN_A_CALL),
         Side("stock TorchRec, all rows in memory", stock.steps, STEPS_IN_A_CALL),
         check,
         draw=batches.for_a_call,

@@ -29,6 +29,7 @@ class Options(JobOptions):
     bag_size: int
     alpha: float
     cache_share: float
+    look_ahead: int
     store: str
     ssd_dir: Path
 
@@ -62,11 +63,14 @@ def parse_flags() -> Options:
     add("--bag-size", type=positive, default=20, help="(20)")
     add("--alpha", type=exponent, default=1.15, help="the exponent of the ids' Zipf law (1.15)")
     add("--cache-share", type=share, default=0.1, help="our cache_load_factor (0.1)")
+    add("--look-ahead", type=int, default=16, help="batches that our side announces, or 0 (16)")
     add("--store", choices=["direct", "rocksdb"], default="direct", help="(direct)")
     add("--ssd-dir", type=user_path, default=".", help="a folder for scratch stores (.)")
     options = Options(**parser.values(sys.argv[1:]))
     if options.embedding_dim % 4:
         parser.error("FBGEMM needs an --embedding-dim that is a multiple of 4")
+    if not 0 <= options.look_ahead < 64:
+        parser.error("--look-ahead must be from 0 to 63")
     if not options.ssd_dir.is_dir():
         parser.error(f"--ssd-dir {options.ssd_dir} is no folder")
     return options

@@ -57,14 +57,26 @@ enum class Access {
   kReadOnly,  // its rows are not written back unless dirty, even with WriteBack::kEveryVictim
 };
 
+enum class Notice {
+  kNone,
+  kAnnounced,  // it is the first of the announced batches
+};
+
 class CacheDirectory {
  public:
   // `slot_bytes` is by table. Without it, options.bytes has no effect.
   explicit CacheDirectory(const CacheOptions& options, std::vector<int64_t> slot_bytes = {});
   ~CacheDirectory();
 
+  // A batch that will come after those announced so far. It takes no slots. REQUIRES: the policy is
+  // kLookahead, and fewer than kMostAnnouncedBatches are announced.
+  void Announce(std::span<const IdRun> runs);
+  // The first announced batch, which has these runs, will not come.
+  void Withdraw(std::span<const IdRun> runs);
+
   // Pins the rows of a batch, evicting others to make room.
-  Admission Admit(std::span<const IdRun> runs, Access access = Access::kTraining);
+  Admission Admit(std::span<const IdRun> runs, Access access = Access::kTraining,
+                  Notice notice = Notice::kNone);
   void MarkDirty(std::span<const int32_t> pinned);
   void Release(std::span<const int32_t> pinned);
 

@@ -15,7 +15,11 @@ enum class CachePolicy {
   // The one that was in the fewest recent batches. It remembers evicted rows too, in 16 bytes for
   // each row of the cache.
   kFrequency,
+  // The one that the announced batches need last. Of those that they do not need, as kFrequency.
+  kLookahead,
 };
+
+inline constexpr int kMostAnnouncedBatches = 64;
 
 struct CacheOptions {
   int64_t rows = 0;

@@ -36,6 +36,9 @@ int64_t WriteBacksIn(const Traffic& traffic) {
 
 // A batch's traffic, by place.
 struct RowCache::Job {
+  bool empty() const { return victims.empty() && filled.empty() && erased.empty(); }
+
+  bool refills = false;
   std::vector<RowKey> erased;
   // Demotions, write-backs, and then the tier's write-backs.
   std::vector<Place> victims;
@@ -57,6 +60,7 @@ RowCache::RowCache(const CacheOptions& options, std::vector<int64_t> slot_bytes,
       directory_(options, slot_bytes_),
       places_(slot_bytes_),
       tier_places_(slot_bytes_),
+      on_host_(memory == nullptr),
       memory_(memory ? std::move(memory) : HostSlots()) {
   const int64_t widest = std::ranges::max(slot_bytes_);
   memory_bytes_ = std::max(places_.RoomFor(std::min(options.bytes, options.rows * widest)), widest);
@@ -67,10 +71,40 @@ RowCache::RowCache(const CacheOptions& options, std::vector<int64_t> slot_bytes,
 
 RowCache::~RowCache() = default;
 
-RowCache::Ticket RowCache::Request(std::span<const IdRun> runs, Access access) {
-  RECPERF_RANGE("cache/admit");
-  const Stopwatch watch(stats_.admit_seconds);
-  return failure_.Guard([&] { return Admit(runs, access); });
+void RowCache::Announce(std::span<const IdRun> runs) {
+  failure_.Guard([&] { directory_.Announce(runs); });
+}
+
+void RowCache::Withdraw(std::span<const IdRun> runs) {
+  failure_.Guard([&] { directory_.Withdraw(runs); });
+}
+
+RowCache::Ticket RowCache::Request(std::span<const IdRun> runs, Access access, Notice notice) {
+  return failure_.Guard([&] {
+    auto [ticket, job] = Admit(runs, access, notice);
+    Post(std::move(job));
+    // A batch that moves nothing still waits for earlier jobs: they may be loading its rows.
+    ticket.job = last_job_;
+    return std::move(ticket);
+  });
+}
+
+RowCache::Ticket RowCache::Fetch(std::span<const IdRun> runs, Access access, Notice notice) {
+  if (!on_host_) {
+    Ticket ticket = Request(runs, access, notice);
+    Await(ticket);
+    return ticket;
+  }
+  return failure_.Guard([&] {
+    std::pair<Ticket, Job> admitted = Admit(runs, access, notice);
+    RECPERF_RANGE("cache/wait");
+    const Stopwatch watch(stats_.wait_seconds);
+    reader_.RunHere([&] {
+      if (!admitted.second.empty()) Run(admitted.second);
+    });
+    writer_.WaitFor(0);  // only to learn of a failure
+    return std::move(admitted.first);
+  });
 }
 
 void RowCache::MarkDirty(const Ticket& ticket) {
@@ -78,12 +112,19 @@ void RowCache::MarkDirty(const Ticket& ticket) {
   directory_.MarkDirty(ticket.pinned);
 }
 
-void RowCache::Release(const Ticket& ticket) {
-  if (!failure_.happened()) directory_.Release(ticket.pinned);
+void RowCache::Release(const Ticket& ticket) noexcept {
+  if (failure_.happened()) return;
+  try {
+    failure_.Guard([&] { directory_.Release(ticket.pinned); });
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the guard has kept it for the next call
+  }
 }
 
-RowCache::Ticket RowCache::Admit(std::span<const IdRun> runs, Access access) {
-  Admission admission = directory_.Admit(runs, access);
+std::pair<RowCache::Ticket, RowCache::Job> RowCache::Admit(std::span<const IdRun> runs,
+                                                           Access access, Notice notice) {
+  RECPERF_RANGE("cache/admit");
+  const Stopwatch watch(stats_.admit_seconds);
+  Admission admission = directory_.Admit(runs, access, notice);
   const int64_t misses = std::ssize(admission.fills.keys);
   const int64_t tier_hits = std::ssize(admission.promotions.slots);
   stats_.misses += misses;
@@ -91,12 +132,8 @@ RowCache::Ticket RowCache::Admit(std::span<const IdRun> runs, Access access) {
   stats_.hits += std::ssize(admission.pinned) - misses - tier_hits;
   stats_.write_backs += WriteBacksIn(admission);
   stats_.peak_rows = directory_.num_slots();
-
   Ticket ticket{std::move(admission.slots), std::move(admission.pinned)};
-  Post(std::move(admission), {});
-  // A batch that moves nothing still waits for earlier jobs: they may be loading its rows.
-  ticket.job = last_job_;
-  return ticket;
+  return {std::move(ticket), Prepare(std::move(admission))};
 }
 
 void RowCache::Erase(std::vector<RowKey> keys) {
@@ -104,36 +141,40 @@ void RowCache::Erase(std::vector<RowKey> keys) {
   failure_.Guard([&] {
     Traffic traffic = directory_.Forget(keys);
     stats_.misses += std::ssize(traffic.refills.keys);
-    Post(std::move(traffic), std::move(keys));
+    Job job = Prepare(std::move(traffic));
+    job.erased = std::move(keys);
+    Post(std::move(job));
   });
 }
 
-void RowCache::Post(Traffic traffic, std::vector<RowKey> erased) {
-  const bool refills = !traffic.refills.keys.empty();
+RowCache::Job RowCache::Prepare(Traffic traffic) {
   Job job = Plan(std::move(traffic));
-  job.erased = std::move(erased);
   const int64_t end = places_.one_size() ? directory_.num_slots() * stride() : places_.end();
   stats_.peak_bytes = std::max(stats_.peak_bytes, end);
-  if (job.victims.empty() && job.filled.empty() && job.erased.empty()) return;
   if (end > memory_bytes_) {
     Drain();
     memory_->Grow(end + end / 4);
     memory_bytes_ = end + end / 4;
   }
-  const bool shifts = !job.shifts.from.empty();
+  if (!job.shifts.from.empty()) ++packings_;
+  return job;
+}
+
+void RowCache::Post(Job job) {
+  if (job.empty()) return;
+  const bool moves_pinned_rows = job.refills || !job.shifts.from.empty();
   last_job_ =
       reader_.Post([this, job = std::move(job), fence = memory_->FenceAfterKernels()]() mutable {
         fence();
         Run(job);
       });
-  if (shifts) ++packings_;
-  if (shifts || refills) pinned_rows_job_ = last_job_;
+  if (moves_pinned_rows) pinned_rows_job_ = last_job_;
 }
 
 RowCache::Job RowCache::Plan(Traffic traffic) {
   const TierMoves& down = traffic.demotions;
   const TierMoves& up = traffic.promotions;
-  Job job;
+  Job job{.refills = !traffic.refills.keys.empty()};
   places_.Append(down.slots, job.victims);
   places_.Append(traffic.write_backs.slots, job.victims);
   job.cache_victims = job.victims.size();
@@ -187,8 +228,7 @@ void RowCache::Run(Job& job) {
   const std::vector<std::byte*> rows = memory_->BeginFill(job.filled);
   tier_->CopyOut(job.promoted, rows);
   tier_->Shift(job.tier_shifts);
-  for (size_t i = 0; i < job.demoted.size(); ++i)
-    std::copy_n(victims[i], job.demoted[i].bytes, tier_->rows() + job.demoted[i].offset);
+  CopyRows(job.demoted, victims, tier_->BeginFill(job.demoted));
   if (!job.loaded.empty()) backing_.Load(job.loaded, std::span(rows).subspan(job.promoted.size()));
   memory_->EndFill();
 }

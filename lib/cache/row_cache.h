@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "lib/cache/directory.h"
@@ -67,13 +68,21 @@ class RowCache {
   // Dirty rows are dropped.
   ~RowCache();
 
+  // As the directory's.
+  void Announce(std::span<const IdRun> runs);
+  void Withdraw(std::span<const IdRun> runs);
+
   // Pins a batch and starts to load its misses.
-  Ticket Request(std::span<const IdRun> runs, Access access = Access::kTraining);
+  Ticket Request(std::span<const IdRun> runs, Access access = Access::kTraining,
+                 Notice notice = Notice::kNone);
+  // Request and Await in one. On the host the caller then moves the rows itself, which is faster
+  // than waking the reader and waiting for it.
+  Ticket Fetch(std::span<const IdRun> runs, Access access, Notice notice);
   // Waits until the batch's rows are in their slots.
   void Await(const Ticket& ticket);
   // REQUIRES: Await has returned.
   void MarkDirty(const Ticket& ticket);
-  void Release(const Ticket& ticket);
+  void Release(const Ticket& ticket) noexcept;
 
   // Drops the rows here and in the backing. Pinned ones are loaded again.
   void Erase(std::vector<RowKey> keys);
@@ -97,9 +106,12 @@ class RowCache {
  private:
   struct Job;
 
-  Ticket Admit(std::span<const IdRun> runs, Access access);
-  // Gives the traffic's rows their places, and has the reader move them.
-  void Post(Traffic traffic, std::vector<RowKey> erased);
+  // The ticket does not yet have its job.
+  std::pair<Ticket, Job> Admit(std::span<const IdRun> runs, Access access, Notice notice);
+  // Gives the traffic's rows their places, in memory that is large enough.
+  Job Prepare(Traffic traffic);
+  // Has the reader move them.
+  void Post(Job job);
   Job Plan(Traffic traffic);
   void ChangePlaces(const Traffic& traffic, Job& job);
   void Run(Job& job);
@@ -111,6 +123,7 @@ class RowCache {
   CacheDirectory directory_;
   SlotPlaces places_;
   SlotPlaces tier_places_;
+  const bool on_host_;
   const std::unique_ptr<SlotMemory> memory_;
   int64_t memory_bytes_;
   const std::unique_ptr<SlotMemory> tier_ = HostSlots();

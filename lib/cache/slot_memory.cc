@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/core/huge_pages.h"
+#include "lib/core/prefetch.h"
 
 namespace recperf::internal {
 namespace {
@@ -24,20 +25,23 @@ class HostMemory final : public SlotMemory {
   }
 
   void CopyOut(std::span<const Place> places, std::span<std::byte* const> to) override {
-    for (size_t i = 0; i < places.size(); ++i)
-      std::copy_n(rows() + places[i].offset, places[i].bytes, to[i]);
+    CopyRows(places, AddressesOf(places), to);
   }
 
   std::vector<std::byte*> BeginFill(std::span<const Place> places) override {
-    std::vector<std::byte*> addresses;
-    addresses.reserve(places.size());
-    for (const Place place : places) addresses.push_back(rows() + place.offset);
-    return addresses;
+    return AddressesOf(places);
   }
 
   void EndFill() override {}
 
  private:
+  std::vector<std::byte*> AddressesOf(std::span<const Place> places) const {
+    std::vector<std::byte*> addresses(places.size());
+    std::ranges::transform(places, addresses.begin(),
+                           [base = rows()](Place place) { return base + place.offset; });
+    return addresses;
+  }
+
   int64_t bytes_ = 0;
   std::unique_ptr<HugeBuffer> memory_;
 };
@@ -51,13 +55,23 @@ void SlotMemory::Shift(const Shifts& shifts) {
     const std::span<const Place> from = std::span(shifts.from).subspan(first, count);
     const std::vector<std::byte*> copies = LayOut(from, buffer);
     CopyOut(from, copies);
-    const std::vector<std::byte*> to = BeginFill(std::span(shifts.to).subspan(first, count));
-    for (size_t i = 0; i < count; ++i) std::copy_n(copies[i], from[i].bytes, to[i]);
+    CopyRows(from, copies, BeginFill(std::span(shifts.to).subspan(first, count)));
     EndFill();
   }
 }
 
 std::unique_ptr<SlotMemory> HostSlots() { return std::make_unique<HostMemory>(); }
+
+void CopyRows(std::span<const Place> sizes, std::span<std::byte* const> from,
+              std::span<std::byte* const> to) {
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (const size_t ahead = i + kRowsAhead; ahead < sizes.size()) {
+      PrefetchRow(from[ahead], sizes[ahead].bytes);
+      PrefetchRow(to[ahead], sizes[ahead].bytes);
+    }
+    std::copy_n(from[i], sizes[i].bytes, to[i]);
+  }
+}
 
 std::vector<std::byte*> LayOut(std::span<const Place> places, std::vector<std::byte>& buffer) {
   size_t bytes = 0;

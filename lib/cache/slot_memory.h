@@ -43,6 +43,10 @@ class SlotMemory {
 // It has no room yet.
 std::unique_ptr<SlotMemory> HostSlots();
 
+// Copies sizes[i].bytes from from[i] to to[i]. Either may lie anywhere, so it prefetches both.
+void CopyRows(std::span<const Place> sizes, std::span<std::byte* const> from,
+              std::span<std::byte* const> to);
+
 // Makes `buffer` large enough for rows of these sizes, and returns where each goes.
 std::vector<std::byte*> LayOut(std::span<const Place> places, std::vector<std::byte>& buffer);
 

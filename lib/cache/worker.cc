@@ -51,6 +51,16 @@ void Worker::WaitForAll() {
   WaitFor(last);
 }
 
+void Worker::RunHere(const std::function<void()>& job) {
+  WaitForAll();
+  try {
+    job();
+  } catch (...) {
+    Fail(std::current_exception());
+    throw;
+  }
+}
+
 void Worker::Fail(std::exception_ptr failure) {
   const std::scoped_lock lock(mutex_);
   if (!failure_) failure_ = std::move(failure);

@@ -22,6 +22,8 @@ class Worker {
   int64_t Post(std::function<void()> job);
   void WaitFor(int64_t job);
   void WaitForAll();
+  // Waits for all, and runs the job on this thread. REQUIRES: no other thread posts meanwhile.
+  void RunHere(const std::function<void()>& job);
 
  private:
   void Fail(std::exception_ptr failure);

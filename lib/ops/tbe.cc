@@ -70,6 +70,12 @@ void DefineForward(TbeClass<T>& tbe, Of of) {
         (self.*of)().Prefetch(args[0].toTensor(), args[1].toTensor(), OptionsOf(args[2]));
       });
   tbe.Method(
+      "announce(Tensor indices, Tensor offsets, *, int[][]? batch_size_per_feature_per_rank=None) "
+      "-> ()",
+      [of](TbeObject& self, Args args) {
+        (self.*of)().Announce(args[0].toTensor(), args[1].toTensor(), OptionsOf(args[2]));
+      });
+  tbe.Method(
       "forward(Tensor indices, Tensor offsets, Tensor? per_sample_weights=None, *, "
       "int[][]? batch_size_per_feature_per_rank=None) -> Tensor",
       [of](TbeObject& self, Args args) {
@@ -309,6 +315,8 @@ void DefineKeyedTbe() {
                [](TbeObject& self, Args) { return self.keyed().output_layout().length_per_key(); });
   keyed.Method("prefetch(__torch__.torch.classes.recperf.KeyedJaggedTensor batch) -> ()",
                [](TbeObject& self, Args args) { self.keyed().Prefetch(Batch(args[0])); });
+  keyed.Method("announce(__torch__.torch.classes.recperf.KeyedJaggedTensor batch) -> ()",
+               [](TbeObject& self, Args args) { self.keyed().Announce(Batch(args[0])); });
   keyed.Method("forward(__torch__.torch.classes.recperf.KeyedJaggedTensor batch) -> Tensor",
                [](TbeObject& self, Args args) -> at::Tensor {
                  return self.keyed().Forward(Batch(args[0]));

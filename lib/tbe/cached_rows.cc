@@ -8,11 +8,15 @@
 namespace recperf::internal {
 namespace {
 
-RowCache::Ticket Request(RowCache& cache, const IdBatch& batch) {
+std::vector<IdRun> RunsOf(const IdBatch& batch) {
   std::vector<IdRun> runs;
   runs.reserve(batch.tables.size());
   for (size_t r = 0; r < batch.tables.size(); ++r) runs.push_back({batch.tables[r], batch.run(r)});
-  return cache.Request(runs, batch.training ? Access::kTraining : Access::kReadOnly);
+  return runs;
+}
+
+Access AccessOf(const IdBatch& batch) {
+  return batch.training ? Access::kTraining : Access::kReadOnly;
 }
 
 std::map<int64_t, int64_t> RowsBySize(const TbeConfig& config,
@@ -67,8 +71,9 @@ int64_t MostBytesOfRows(const TbeConfig& config, const std::vector<int64_t>& slo
 
 class CachedRows::CacheLease : public Lease {
  public:
-  CacheLease(CachedRows& source, IdBatch batch)
-      : source_(source), batch_(std::move(batch)), ticket_(Request(source.cache(), batch_)) {}
+  // `pin` is RowCache::Request or Fetch.
+  CacheLease(CachedRows& source, IdBatch batch, decltype(&RowCache::Request) pin)
+      : source_(source), batch_(std::move(batch)), ticket_(Pin(pin)) {}
   ~CacheLease() override { source_.cache().Release(ticket_); }
 
   std::span<const int64_t> ids() const override { return batch_.ids; }
@@ -83,6 +88,12 @@ class CachedRows::CacheLease : public Lease {
   void Await() { source_.cache().Await(ticket_); }
 
  private:
+  RowCache::Ticket Pin(decltype(&RowCache::Request) pin) {
+    // First, because nothing may fail between Arrive and the cache's call.
+    const std::vector<IdRun> runs = RunsOf(batch_);
+    return (source_.cache().*pin)(runs, AccessOf(batch_), source_.Arrive(batch_));
+  }
+
   CachedRows& source_;
   const IdBatch batch_;
   mutable RowCache::Ticket ticket_;
@@ -92,6 +103,7 @@ CachedRows::CachedRows(const TbeConfig& config, const SsdConfig& ssd,
                        const std::vector<int64_t>& slot_bytes, std::shared_ptr<RowBacking> backing,
                        std::unique_ptr<SlotMemory> memory)
     : depth_(ssd.prefetch_depth),
+      looks_ahead_(ssd.cache_policy == CachePolicy::kLookahead),
       backing_(std::move(backing)),
       cache_(std::make_unique<RowCache>(CacheOptionsOf(config, ssd, slot_bytes), slot_bytes,
                                         *backing_, std::move(memory))) {}
@@ -102,18 +114,39 @@ void CachedRows::Prefetch(IdBatch batch) {
   if (depth_ == 0) return;
   // A hint that is never used must not pin its rows for good.
   if (std::ssize(prefetched_) > depth_) prefetched_.pop_front();
-  prefetched_.push_back(std::make_unique<CacheLease>(*this, std::move(batch)));
+  prefetched_.push_back(std::make_unique<CacheLease>(*this, std::move(batch), &RowCache::Request));
+}
+
+void CachedRows::Announce(const IdBatch& batch) {
+  if (!looks_ahead_) return;
+  if (std::ssize(announced_) == kMostAnnouncedBatches) WithdrawFirst();
+  const std::vector<IdRun> runs = RunsOf(batch);
+  announced_.push_back(batch);
+  cache_->Announce(runs);
+}
+
+Notice CachedRows::Arrive(const IdBatch& batch) {
+  // The TBE may have changed between training and evaluation since.
+  const auto match = std::ranges::find_if(announced_, [&](const IdBatch& other) {
+    return other.starts == batch.starts && other.tables == batch.tables && other.ids == batch.ids;
+  });
+  if (match == announced_.end()) return Notice::kNone;
+  for (ptrdiff_t skipped = match - announced_.begin(); skipped > 0; --skipped) WithdrawFirst();
+  announced_.pop_front();
+  return Notice::kAnnounced;
+}
+
+void CachedRows::WithdrawFirst() {
+  cache_->Withdraw(RunsOf(announced_.front()));
+  announced_.pop_front();
 }
 
 std::unique_ptr<Lease> CachedRows::Acquire(IdBatch batch) {
-  std::unique_ptr<CacheLease> lease;
   const auto match = std::ranges::find(prefetched_, batch, &CacheLease::batch);
-  if (match == prefetched_.end()) {
-    lease = std::make_unique<CacheLease>(*this, std::move(batch));
-  } else {
-    lease = std::move(*match);
-    prefetched_.erase(prefetched_.begin(), match + 1);
-  }
+  if (match == prefetched_.end())
+    return std::make_unique<CacheLease>(*this, std::move(batch), &RowCache::Fetch);
+  std::unique_ptr<CacheLease> lease = std::move(*match);
+  prefetched_.erase(prefetched_.begin(), match + 1);
   lease->Await();
   return lease;
 }

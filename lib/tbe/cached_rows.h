@@ -1,5 +1,5 @@
-// Rows behind a cache, and the batches that were announced. A subclass says what a row holds. Needs
-// no libtorch.
+// Rows behind a cache, and the batches that are to come. A subclass says what a row holds. Needs no
+// libtorch.
 
 #pragma once
 
@@ -28,6 +28,7 @@ class CachedRows : public RowSource {
   ~CachedRows() override;
 
   void Prefetch(IdBatch batch) override;
+  void Announce(const IdBatch& batch) override;
   std::unique_ptr<Lease> Acquire(IdBatch batch) override;
   void Erase(int64_t table, std::span<const int64_t> ids) override;
   bool SurvivesFork() const override { return false; }
@@ -40,10 +41,16 @@ class CachedRows : public RowSource {
  private:
   class CacheLease;
 
+  // Ends the batch's announcement, if it has one, and withdraws those before it.
+  Notice Arrive(const IdBatch& batch);
+  void WithdrawFirst();
+
   const int64_t depth_;
+  const bool looks_ahead_;
   const std::shared_ptr<RowBacking> backing_;
   const std::unique_ptr<RowCache> cache_;
   std::deque<std::unique_ptr<CacheLease>> prefetched_;
+  std::deque<IdBatch> announced_;
   int64_t changes_ = 0;
 };
 

@@ -114,6 +114,11 @@ void KeyedTbe::Prefetch(const KeyedJaggedTensor& batch) {
   tbe_.Prefetch(bags.indices, bags.offsets);
 }
 
+void KeyedTbe::Announce(const KeyedJaggedTensor& batch) {
+  const LookupArguments bags = InFeatureOrder(batch, features_, /*with_weights=*/false);
+  tbe_.Announce(bags.indices, bags.offsets);
+}
+
 KeyedTensor KeyedTbe::Forward(const KeyedJaggedTensor& batch) {
   const LookupArguments bags = WeightedBags(tbe_.config(), batch, features_);
   return {output_layout_, tbe_.Forward(bags.indices, bags.offsets, bags.weights)};

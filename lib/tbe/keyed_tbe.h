@@ -28,8 +28,9 @@ class KeyedTbe {
   // in every table that shares the feature with another.
   const KeyLayout& output_layout() const { return output_layout_; }
 
-  // As Tbe::Prefetch.
+  // As the Tbe's.
   void Prefetch(const KeyedJaggedTensor& batch);
+  void Announce(const KeyedJaggedTensor& batch);
 
   // Returns [batch size, total width], outside autograd. The batch's keys may come in any
   // order, and unused ones are ignored. Fails on a missing feature, an id outside its table, or a

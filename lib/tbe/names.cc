@@ -45,7 +45,7 @@ Choices ChoicesOf(BoundsCheck /*type*/) {
 }
 
 Choices ChoicesOf(CachePolicy /*type*/) {
-  return {"cache policy", {{"lru"}, {"frequency", "lfu"}}};
+  return {"cache policy", {{"lru"}, {"frequency", "lfu"}, {"lookahead"}}};
 }
 Choices ChoicesOf(WriteBack /*type*/) { return {"write-back", {{"dirty_rows"}, {"every_victim"}}}; }
 Choices ChoicesOf(StoreKind /*type*/) { return {"store", {{"rocksdb"}, {"direct"}}}; }

@@ -146,6 +146,14 @@ void QuantizedTbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets
       ReadBatch(config(), indices, offsets, options.batch_size_per_feature_per_rank).batch);
 }
 
+void QuantizedTbe::Announce(const at::Tensor& indices, const at::Tensor& offsets,
+                            const LookupOptions& options) {
+  RECPERF_RANGE("tbe/announce", indices.numel());
+  const auto call = parts_->Enter();
+  parts_->source->Announce(
+      ReadBatch(config(), indices, offsets, options.batch_size_per_feature_per_rank).batch);
+}
+
 at::Tensor QuantizedTbe::Forward(const at::Tensor& indices, const at::Tensor& offsets,
                                  const at::Tensor& per_sample_weights,
                                  const LookupOptions& options) {

@@ -44,6 +44,8 @@ class QuantizedTbe {
   // As a Tbe's in eval mode.
   void Prefetch(const at::Tensor& indices, const at::Tensor& offsets,
                 const LookupOptions& options = {});
+  void Announce(const at::Tensor& indices, const at::Tensor& offsets,
+                const LookupOptions& options = {});
   at::Tensor Forward(const at::Tensor& indices, const at::Tensor& offsets,
                      const at::Tensor& per_sample_weights = {}, const LookupOptions& options = {});
 

@@ -44,6 +44,8 @@ class RowSource {
   virtual ~RowSource() = default;
   // A hint that Acquire will be called with these ids.
   virtual void Prefetch(IdBatch batch) = 0;
+  // A hint that one of the two will be, after the batches that were announced before.
+  virtual void Announce(const IdBatch& /*batch*/) {}
   virtual std::unique_ptr<Lease> Acquire(IdBatch batch) = 0;
   // Valid until the next Prefetch, Acquire or Erase, and not beyond the TBE's call.
   virtual kernels::RowArray Rows(int64_t table) const = 0;

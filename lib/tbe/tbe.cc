@@ -167,18 +167,30 @@ bool Tbe::StaysOnGpu(const at::Tensor& indices) const {
   return false;
 }
 
+std::optional<IdBatch> Tbe::ReadComing(const at::Tensor& indices, const at::Tensor& offsets,
+                                       const LookupOptions& options) const {
+  const BatchSizes& sizes = options.batch_size_per_feature_per_rank;
+  if (StaysOnGpu(indices)) {
+    ReadDeviceBatch(config_, device_, indices, offsets, sizes);
+    return std::nullopt;
+  }
+  IdBatch batch = ReadBatch(config_, indices, offsets, sizes).batch;
+  batch.training = training_;
+  return batch;
+}
+
 void Tbe::Prefetch(const at::Tensor& indices, const at::Tensor& offsets,
                    const LookupOptions& options) {
   RECPERF_RANGE("tbe/prefetch", indices.numel());
   const auto call = EnterToQueue();
-  const BatchSizes& sizes = options.batch_size_per_feature_per_rank;
-  if (StaysOnGpu(indices)) {
-    ReadDeviceBatch(config_, device_, indices, offsets, sizes);
-    return;
-  }
-  IdBatch batch = ReadBatch(config_, indices, offsets, sizes).batch;
-  batch.training = training_;
-  source_->Prefetch(std::move(batch));
+  if (auto batch = ReadComing(indices, offsets, options)) source_->Prefetch(std::move(*batch));
+}
+
+void Tbe::Announce(const at::Tensor& indices, const at::Tensor& offsets,
+                   const LookupOptions& options) {
+  RECPERF_RANGE("tbe/announce", indices.numel());
+  const auto call = EnterToQueue();
+  if (const auto batch = ReadComing(indices, offsets, options)) source_->Announce(*batch);
 }
 
 void Tbe::ReportBadInputs() {

@@ -19,6 +19,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "lib/tbe/config.h"
@@ -27,6 +28,7 @@
 namespace recperf {
 
 class RowSource;
+struct IdBatch;
 
 namespace internal {
 class BadInputs;
@@ -76,6 +78,11 @@ class Tbe {
 
   // Starts to fetch the rows of a coming batch. Only a hint: it never changes a result.
   void Prefetch(const at::Tensor& indices, const at::Tensor& offsets,
+                const LookupOptions& options = {});
+  // Tells a cache with CachePolicy::kLookahead the ids of a coming batch, so that it keeps the rows
+  // that are needed soonest. Announce batches in their order, and before any Prefetch of them. Only
+  // a hint, which fetches nothing. The last kMostAnnouncedBatches count.
+  void Announce(const at::Tensor& indices, const at::Tensor& offsets,
                 const LookupOptions& options = {});
 
   // Returns [B, output_width()], features side by side, or [ids, dim] without pooling. Each row is
@@ -147,6 +154,9 @@ class Tbe {
   // Whether the host need never see the batch of these ids.
   bool StaysOnGpu(const at::Tensor& indices) const;
   void ReportBadInputs();
+  // The checked ids of a coming batch, unless they stay on the GPU.
+  std::optional<IdBatch> ReadComing(const at::Tensor& indices, const at::Tensor& offsets,
+                                    const LookupOptions& options) const;
   std::unique_ptr<internal::Step> Begin(const at::Tensor& indices, const at::Tensor& offsets,
                                         const at::Tensor& per_sample_weights,
                                         const LookupOptions& options, bool will_update);

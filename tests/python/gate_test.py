@@ -172,7 +172,13 @@ from recperf import bench
 @bench.benchmark("mine/step")
 def set_up():
     tbe = recperf.SsdTbe([{"rows": 9999, "dim": 4}], directory="store", cache_rows=4)
-    step = bench.range("mine")(lambda: tbe(torch.randint(9999, (7,)), torch.tensor([0, 7])))
+
+    @bench.range("mine")
+    def step():
+        batch = torch.randint(9999, (7,)), torch.tensor([0, 7])
+        tbe.prefetch(*batch)
+        tbe(*batch)
+
     return bench.Sides(step)
 
 bench.main()

@@ -260,6 +260,29 @@ def test_statistics_count_rows(tmp_path):
     assert tbe.store_stats()["user_bytes_written"] >= 30 * 16
 
 
+@pytest.mark.parametrize("ahead", [8, 100])
+def test_announced_batches_raise_the_hits_and_change_no_row(tmp_path, ahead):
+    batches = [ids() for _ in range(160)]
+
+    def trained(policy):
+        tbe = ssd_tbe(tmp_path / policy, cache_rows=20, cache_policy=policy)
+        for batch in batches[:ahead]:
+            tbe.announce(batch, OFFSETS)
+        assert tbe.stats()["store_reads"] == 0
+        with pytest.raises(IndexError, match="id 20 is not in"):
+            tbe.announce(torch.full([10], 20), OFFSETS)
+        for step, batch in enumerate(batches):
+            if step + ahead < len(batches):
+                tbe.announce(batches[step + ahead], OFFSETS)
+            if step % 10 != 9:  # an announced batch may never come
+                tbe.backward(torch.ones_like(tbe.forward(batch, OFFSETS)))
+        return tbe.stats()["cache_hits"], rows_of(tbe)
+
+    (hits, rows), (usual_hits, usual_rows) = trained("lookahead"), trained("frequency")
+    assert_same(rows, usual_rows)
+    assert hits > (1.15 if ahead <= 64 else 1) * usual_hits
+
+
 def test_views_read_and_write_rows_and_snapshots_keep_them(tmp_path):
     tbe = ssd_tbe(tmp_path)
     (weights, (momentum,)), _ = tbe.table_views()

@@ -20,7 +20,7 @@ from torchrec.modules.feature_processor_ import PositionWeightedModule
 from torchrec.modules.fp_embedding_modules import FeatureProcessedEmbeddingBagCollection
 from torchrec.optim.warmup import WarmupOptimizer, WarmupPolicy, WarmupStage
 
-from recperf.torchrec import KERNEL, SsdSharder, tbes
+from recperf.torchrec import KERNEL, SsdSharder, announce, look_ahead, tbes
 
 PLANS = ["table_wise", "column_wise", "row_wise", "last_rank", "columns_on_one_rank"]
 MIXED = ("SUM", "MEAN", "MEAN")
@@ -242,6 +242,34 @@ def test_the_prefetch_pipelines_calls_read_ahead(setup, tmp_path):
     job(work)
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [{}, {"variable_batch": True}, {"plan": "row_wise", "collections": ("bags", "sequences")}],
+    ids=str,
+)
+def test_announced_batches_are_read_ahead_and_change_no_loss(shape, tmp_path):
+    setup = Setup(**shape, ssd_params={"cache_policy": "lookahead"})
+
+    def work():
+        ours, stock = pair(setup, tmp_path)
+
+        def fetched():
+            stats = [tbe.stats() for tbe in tbes(ours.model)]
+            return sum(counts["cache_hits"] + counts["store_reads"] for counts in stats)
+
+        start, losses, totals = fetched(), [], []
+        for step in look_ahead(ours.model, range(6), 3, features=ours.batch):
+            totals.append(fetched())
+            losses += ours.steps(step, step + 1)
+        assert_close(losses, stock.steps(0, 6))
+        # Announcing fetches nothing, and the last step finds its rows fetched.
+        assert start == totals[0] < totals[1] < totals[-1] == fetched()
+        with pytest.raises(ValueError, match="the keys that the collection gets"):
+            announce(ours.model, ours.batch(0).permute([1, 0]))
+
+    job(work)
+
+
 def test_our_ranges_are_in_torch_profiler(tmp_path):
     def work():
         ours = Trainer(Setup(), tmp_path)
@@ -263,9 +291,11 @@ def test_the_sparse_dist_pipeline_trains_as_on_stock_tables(tmp_path):
             loss = (self.bags(batch.sparse_features).values() - 1).square().mean()
             return loss, loss.detach()
 
-    def losses(model):
+    def losses(model, announces):
         source = Trainer(Setup())
-        batches = (Batch(torch.zeros(1), source.batch(n), torch.zeros(1)) for n in range(6))
+        batches = (Batch(torch.zeros(1), source.batch(n), torch.zeros(1)) for n in range(8))
+        if announces:
+            batches = look_ahead(model, batches, 2)
         pipeline = TrainPipelineSparseDist(model, model.fused_optimizer, torch.device("cpu"))
         return [pipeline.progress(batches) for _ in range(4)]
 
@@ -278,7 +308,7 @@ def test_the_sparse_dist_pipeline_trains_as_on_stock_tables(tmp_path):
             Wrapped(), plan=plan, sharders=[EmbeddingBagCollectionSharder(fused)]
         )
         stock.load_state_dict(ours.state_dict())
-        assert_close(losses(ours), losses(stock))
+        assert_close(losses(ours, announces=True), losses(stock, announces=False))
 
     job(work)
 

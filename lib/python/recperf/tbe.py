@@ -88,6 +88,17 @@ class Tbe(torch.nn.Module):
         *batch, _, sizes = self._unpack(indices, offsets, None, batch_size_per_feature_per_rank)
         self.native.prefetch(*batch, batch_size_per_feature_per_rank=sizes)
 
+    def announce(
+        self,
+        indices: torch.Tensor | JaggedBatch,
+        offsets: torch.Tensor | None = None,
+        *,
+        batch_size_per_feature_per_rank: BatchSizes | None = None,
+    ) -> None:
+        """Tells a cache with cache_policy="lookahead" the ids of one of up to 64 coming batches."""
+        *batch, _, sizes = self._unpack(indices, offsets, None, batch_size_per_feature_per_rank)
+        self.native.announce(*batch, batch_size_per_feature_per_rank=sizes)
+
     def train(self, mode: bool = True) -> "Self":
         """In eval mode no row changes. A read_only TBE stays in it, so that its model may train."""
         if not self._closed:

@@ -95,6 +95,56 @@ TEST(CacheDirectory, TheFrequencyPolicyOutlastsScansAndFollowsAChange) {
   EXPECT_EQ(LateMisses(frequency, 50), 0);
 }
 
+// Belady's rule by a plain search, for batches of one id.
+size_t FewestMisses(const std::vector<int64_t>& ids, size_t rows) {
+  std::vector<int64_t> cached;
+  size_t misses = 0;
+  for (auto now = ids.begin(); now != ids.end(); ++now) {
+    if (std::ranges::count(cached, *now) > 0) continue;
+    ++misses;
+    const auto next_use = [&](int64_t id) { return std::find(now, ids.end(), id); };
+    if (cached.size() == rows) cached.erase(std::ranges::max_element(cached, {}, next_use));
+    cached.push_back(*now);
+  }
+  return misses;
+}
+
+TEST(CacheDirectory, LookaheadMissesAsLittleAsAnyPolicyCan) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    std::mt19937_64 random(seed);
+    const int64_t rows = 2 + static_cast<int64_t>(seed % 7);
+    CacheDirectory directory({.rows = rows, .policy = CachePolicy::kLookahead});
+    // Some batches are withdrawn first, so that the turns go round their circle.
+    std::vector<int64_t> ids(kMostAnnouncedBatches);
+    for (int64_t& id : ids) id = static_cast<int64_t>(random() % 14);
+    const auto batch = [&](size_t i) { return std::array{IdRun{0, {&ids[i], 1}}}; };
+    for (size_t i = 0; i < seed; ++i) directory.Announce(batch(i));
+    for (size_t i = 0; i < seed; ++i) directory.Withdraw(batch(i));
+
+    for (size_t i = 0; i < ids.size(); ++i) directory.Announce(batch(i));
+    EXPECT_EQ(directory.num_slots(), 0);
+    size_t misses = 0;
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const Admission admission = directory.Admit(batch(i), Access::kTraining, Notice::kAnnounced);
+      misses += admission.fills.keys.size();
+      directory.Release(admission.pinned);
+    }
+    EXPECT_EQ(misses, FewestMisses(ids, rows)) << seed;
+    EXPECT_EQ(directory.num_slots(), rows) << seed;
+  }
+}
+
+TEST(CacheDirectory, AnAnnouncementKeepsACachedRowUntilItIsWithdrawn) {
+  CacheDirectory directory({.rows = 2, .policy = CachePolicy::kLookahead});
+  const std::vector<int64_t> one{1, -1, 1};
+  AdmitAndRelease(directory, one, /*dirty=*/true);
+  directory.Announce(std::array{IdRun{0, one}});
+  for (const int64_t id : {2, 2, 3, 3, 3, 4, 4})
+    EXPECT_THAT(AdmitAndRelease(directory, {id}).write_backs.keys, IsEmpty());
+  directory.Withdraw(std::array{IdRun{0, one}});
+  EXPECT_THAT(AdmitAndRelease(directory, {5}).write_backs.keys, ElementsAre(RowKey{0, 1}));
+}
+
 TEST(CacheDirectory, ForgetsRowsButRefillsThePinnedOnes) {
   CacheDirectory directory({.rows = 2, .host_tier_rows = 1});
   for (const int64_t id : {1, 2, 3}) AdmitAndRelease(directory, {id}, /*dirty=*/true);
@@ -152,7 +202,9 @@ TEST(RowCache, LosesNoUpdateWithAnySettings) {
         key = {(step / 20 + below(5) / 4) % 3, below(30)};
         runs.push_back({key.table, {&key.id, 1}});
       }
-      in_flight.emplace_back(keys, cache.Request(runs));
+      in_flight.emplace_back(keys, below(3) > 0
+                                       ? cache.Request(runs)
+                                       : cache.Fetch(runs, Access::kTraining, Notice::kNone));
       if (in_flight.size() <= seed % 5) continue;
 
       auto& [batch, ticket] = in_flight.front();

@@ -192,7 +192,7 @@ void ExpectSsdEqualsDense(RandomModel& model, TbeConfig config, bool offloading,
                       .enable_optimizer_offloading = offloading,
                       .prefetch_depth = model.Below(5),
                       .write_back = static_cast<WriteBack>(model.Below(2)),
-                      .cache_policy = static_cast<CachePolicy>(model.Below(2)),
+                      .cache_policy = static_cast<CachePolicy>(model.Below(3)),
                       .host_tier_rows = model.Below(2) * model.Below(200),
                       .cache_bytes = model.Below(2) * model.Below(100'000),
                       .pad_rows = model.Below(6) == 0};
@@ -201,10 +201,16 @@ void ExpectSsdEqualsDense(RandomModel& model, TbeConfig config, bool offloading,
   const bool filled = model.Below(4) == 0;
   if (filled) tbe->InitializeAllRows();
 
+  std::deque<RandomBatch> announced;
   std::deque<RandomBatch> coming;
   for (int step = 0; step < 14; ++step) {
     while (std::ssize(coming) <= ssd.prefetch_depth) {
-      const RandomBatch& batch = coming.emplace_back(model.NextBatch());
+      while (announced.size() < 3) {
+        const RandomBatch& later = announced.emplace_back(model.NextBatch());
+        if (model.Below(8) > 0) tbe->Announce(later.indices, later.offsets, later.options);
+      }
+      const RandomBatch& batch = coming.emplace_back(announced.front());
+      announced.pop_front();
       if (model.Below(8) > 0) tbe->Prefetch(batch.indices, batch.offsets, batch.options);
     }
     const RandomBatch batch = coming.front().To(step % 4 == 1 ? at::kCPU : dense.device());

@@ -8,6 +8,7 @@ model = DistributedModelParallel(model, sharders=[sharder])
 import recperf.torchrec.release  # noqa: F401
 
 # isort: split
+from recperf.torchrec.coming import announce, look_ahead
 from recperf.torchrec.convert import from_torchrec, to_torchrec
 from recperf.torchrec.durable import commit, resume
 from recperf.torchrec.fused_params import KERNEL
@@ -22,8 +23,10 @@ __all__ = [
     "SsdEstimator",
     "SsdSequenceSharder",
     "SsdSharder",
+    "announce",
     "commit",
     "from_torchrec",
+    "look_ahead",
     "measured_ids_per_second",
     "resume",
     "tbes",

@@ -9,7 +9,7 @@ from torchrec.optim.keyed import KeyedOptimizer
 from recperf.torchrec.fused_params import DIRECTORY
 from recperf.torchrec.ledger import Ledger, write_durably
 from recperf.torchrec.ranks import on_all_ranks
-from recperf.torchrec.sharded import OnSsd, modules_on_ssd
+from recperf.torchrec.sharded import OnSsd, required_modules_on_ssd
 from recperf.torchrec.state import IN_THE_STORES, StoredShardedTensor
 
 
@@ -75,9 +75,7 @@ def resume(model: torch.nn.Module, /, **others: Any) -> dict[str, Any]:
 
 
 def _modules(model: torch.nn.Module) -> list[OnSsd]:
-    modules = list(modules_on_ssd(model))
-    if not modules:
-        raise ValueError("this model has no tables on SSD; pass the one that has been sharded")
+    modules = required_modules_on_ssd(model)
     if any(module.ledger.group is not modules[0].ledger.group for module in modules):
         raise ValueError("the model's tables on SSD must be sharded over one process group")
     return modules

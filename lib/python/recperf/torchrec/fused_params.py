@@ -31,7 +31,7 @@ _SHARED = (
 )
 _OURS = (
     *("enable_optimizer_offloading", "seed", "store", "cache_rows", "host_tier_rows"),
-    *("prefetch_depth", "io_threads", "allow_direct_io", "allow_io_uring"),
+    *("cache_policy", "prefetch_depth", "io_threads", "allow_direct_io", "allow_io_uring"),
 )
 _RENAMED = {
     "bounds_check_mode": "bounds_check",

@@ -1,6 +1,7 @@
 """One rank's shards of a group of tables, as the kernel and fused optimizer that TorchRec calls."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from recperf.torchrec import fused_params, state
 
 # Our name of each optimizer state, and stock TorchRec's.
 _STATE_KEYS = {"momentum1": "momentum1", "momentum2": "exp_avg_sq"}
+MOST_ANNOUNCED = 64
 
 
 class SsdKernel(BaseEmbedding, FusedOptimizerModule):
@@ -62,6 +64,8 @@ class SsdKernel(BaseEmbedding, FusedOptimizerModule):
         )
         self._views = self._emb_module.state_dict()
         self._optimizer = self._make_optimizer(group)
+        # The announced batches, until a pipeline turns out to do the prefetching.
+        self._coming: deque[tuple[Any, ...]] = deque(maxlen=MOST_ANNOUNCED)
 
     @property
     def config(self) -> Any:
@@ -77,11 +81,30 @@ class SsdKernel(BaseEmbedding, FusedOptimizerModule):
 
     def forward(self, features: JaggedBatch) -> torch.Tensor:
         ids, offsets, weights, sizes = self._unpack(features)
-        return self._emb_module(ids, offsets, weights, batch_size_per_feature_per_rank=sizes)
+        output = self._emb_module(ids, offsets, weights, batch_size_per_feature_per_rank=sizes)
+        if self._coming:
+            self._prefetch_after(ids.cpu())
+        return output
 
     def prefetch(self, features: JaggedBatch) -> None:
+        self._coming = deque(maxlen=0)
         ids, offsets, _, sizes = self._unpack(features)
         self._emb_module.prefetch(ids, offsets, batch_size_per_feature_per_rank=sizes)
+
+    def announce(self, features: JaggedBatch) -> None:
+        ids, offsets, _, sizes = self._unpack(features)
+        ids, offsets = ids.cpu(), offsets.cpu()
+        self._emb_module.announce(ids, offsets, batch_size_per_feature_per_rank=sizes)
+        self._coming.append((ids, offsets, sizes))
+
+    def _prefetch_after(self, current: torch.Tensor) -> None:
+        places = (i for i, (ids, *_) in enumerate(self._coming) if torch.equal(ids, current))
+        passed = next(places, -1) + 1
+        for _ in range(passed):
+            self._coming.popleft()
+        if passed and self._coming:
+            ids, offsets, sizes = self._coming[0]
+            self._emb_module.prefetch(ids, offsets, batch_size_per_feature_per_rank=sizes)
 
     def _unpack(self, features: JaggedBatch) -> tuple[Any, ...]:
         if self._config.pooling.name != "NONE":

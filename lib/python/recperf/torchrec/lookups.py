@@ -16,10 +16,14 @@ from recperf.torchrec.kernel import SsdKernel
 MakeKernel = Callable[[Any, Any], SsdKernel]
 
 
+def our_parts(lookup: Any, batch: Any) -> list[tuple[SsdKernel, Any]]:
+    parts = zip(lookup._emb_modules, batch.split(lookup._feature_splits), strict=True)
+    return [(kernel, part) for kernel, part in parts if isinstance(kernel, SsdKernel)]
+
+
 def _prefetch_ours(lookup: Any, batch: Any) -> None:
-    for kernel, part in zip(lookup._emb_modules, batch.split(lookup._feature_splits), strict=True):
-        if isinstance(kernel, SsdKernel):
-            kernel.prefetch(part)
+    for kernel, part in our_parts(lookup, batch):
+        kernel.prefetch(part)
 
 
 class PooledLookup(GroupedPooledEmbeddingsLookup):

@@ -13,6 +13,7 @@ from urllib.parse import quote
 import torch
 from torchrec.distributed.comm import get_local_rank
 from torchrec.distributed.embedding import ShardedEmbeddingCollection
+from torchrec.distributed.embedding_sharding import FusedKJTListSplitsAwaitable
 from torchrec.distributed.embeddingbag import ShardedEmbeddingBagCollection
 from torchrec.distributed.types import ShardingEnv2D, ShardingType
 from torchrec.modules.embedding_configs import data_type_to_dtype
@@ -23,7 +24,7 @@ from recperf.torchrec import fused_params, state
 from recperf.torchrec.fused_params import KERNEL
 from recperf.torchrec.kernel import SsdKernel
 from recperf.torchrec.ledger import Ledger
-from recperf.torchrec.lookups import MakeKernel, PooledLookup, SequenceLookup
+from recperf.torchrec.lookups import MakeKernel, PooledLookup, SequenceLookup, our_parts
 from recperf.torchrec.ranks import on_all_ranks
 
 _BY_ROWS = (ShardingType.ROW_WISE.value, ShardingType.TABLE_ROW_WISE.value)
@@ -42,6 +43,8 @@ class OnSsd(torch.nn.Module):
     _TABLES: str
     ledger: Ledger
     _device: torch.device
+    _first_keys: list[str] | None = None
+    _announces = False
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self._constructing = True
@@ -197,6 +200,27 @@ class OnSsd(torch.nn.Module):
             )
         return super().create_context()
 
+    def input_dist(self, ctx: Any, features: Any) -> Any:
+        # TorchRec finds its features where they were in the first batch, announced or not.
+        self._first_keys = self._first_keys or [*features.keys()]
+        if self._announces and features.keys() != self._first_keys:
+            raise ValueError(
+                "announce needs the keys that the collection gets, in their order, but it has had "
+                f"both {self._first_keys} and {features.keys()}"
+            )
+        return super().input_dist(ctx, features)
+
+    def announce(self, features: Any) -> None:
+        self._announces = True
+        context = super().create_context()
+        sent = self.input_dist(context, features.to(self._device))
+        # A train pipeline leaves the first exchange of a collection to this class.
+        (arriving,) = FusedKJTListSplitsAwaitable([sent], [context], self._env.process_group).wait()
+        for lookup, batch in zip(self._lookups, arriving.wait(), strict=True):
+            if isinstance(lookup, PooledLookup | SequenceLookup):
+                for kernel, part in our_parts(lookup, batch):
+                    kernel.announce(part)
+
     def update_shards(self, *_: Any, **__: Any) -> None:
         raise NotImplementedError(
             "tables on SSD cannot be resharded in place; use torch.distributed.checkpoint"
@@ -248,6 +272,12 @@ class ShardedSsdSequences(OnSsd, ShardedEmbeddingCollection):
 
 def modules_on_ssd(model: torch.nn.Module) -> Iterator[OnSsd]:
     return (module for module in model.modules() if isinstance(module, OnSsd))
+
+
+def required_modules_on_ssd(model: torch.nn.Module) -> list[OnSsd]:
+    if modules := list(modules_on_ssd(model)):
+        return modules
+    raise ValueError("this model has no tables on SSD; pass the one that has been sharded")
 
 
 def tbes(model: torch.nn.Module) -> list[SsdTbe]:
