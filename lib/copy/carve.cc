@@ -177,13 +177,14 @@ C10_ALWAYS_INLINE at::Tensor AloneOnCpu(const TensorSpec& spec, bool zeros) {
 }
 
 template <class Spec>
-void CarveOnCpu(size_t count, const Spec& spec, bool zeros, std::vector<at::Tensor>& tensors) {
+void CarveOnCpu(size_t count, const Spec& spec, bool zeros, std::vector<at::Tensor>& tensors,
+                int64_t block_bytes = kCpuBlockBytes) {
   if (count == 1) return tensors.push_back(AloneOnCpu(spec(0), zeros));
   size_t first = 0;
   int64_t total = 0;
   for (size_t i = 0; i < count; ++i) {
     const int64_t bytes = Arena::PaddedBytes(spec(i));
-    if (total + bytes > kCpuBlockBytes && i > first) {
+    if (total + bytes > block_bytes && i > first) {
       Arena::Carve(spec, std::exchange(first, i), i, std::exchange(total, 0), zeros, tensors);
     }
     total += bytes;
@@ -233,15 +234,19 @@ std::vector<at::Tensor> CarveBlocks(size_t count, const Spec& spec, at::Device d
   return tensors;
 }
 
+void CheckSizes(at::TensorList like) {
+  for (const at::Tensor& tensor : like) {
+    TORCH_CHECK(tensor.numel() < int64_t{1} << 44, "a tensor of size ", tensor.sizes(),
+                " is too large");
+  }
+}
+
 std::vector<at::Tensor> CarveAs(at::TensorList like, at::Device device,
                                 std::optional<at::ScalarType> dtype, bool zeros) {
   const auto spec = [&](size_t i) {
     return TensorSpec{like[i].sizes(), dtype.value_or(like[i].scalar_type())};
   };
-  for (const at::Tensor& tensor : like) {
-    TORCH_CHECK(tensor.numel() < int64_t{1} << 44, "a tensor of size ", tensor.sizes(),
-                " is too large");
-  }
+  CheckSizes(like);
   return CarveBlocks(like.size(), spec, device, zeros);
 }
 
@@ -261,6 +266,21 @@ std::vector<at::Tensor> Carve(at::ArrayRef<TensorSpec> specs, at::Device device)
 std::vector<at::Tensor> CarveLike(at::TensorList like, at::Device device,
                                   std::optional<at::ScalarType> dtype) {
   return CarveAs(like, device, dtype, /*zeros=*/false);
+}
+
+std::vector<at::Tensor> internal::SeparateLike(at::TensorList like, at::Device device) {
+  constexpr int64_t kBlockBytes = 512 << 10;
+  const auto spec = [&](size_t i) { return TensorSpec{like[i].sizes(), like[i].scalar_type()}; };
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(like.size());
+  if (device.is_cpu()) {
+    CheckSizes(like);
+    CarveOnCpu(like.size(), spec, /*zeros=*/false, tensors, kBlockBytes);
+    return tensors;
+  }
+  for (const at::Tensor& tensor : like)
+    tensors.push_back(EmptyOutput(tensor.sizes(), tensor.scalar_type(), device));
+  return tensors;
 }
 
 std::vector<at::Tensor> CarveZerosLike(at::TensorList like, at::Device device,

@@ -31,6 +31,14 @@ std::vector<at::Tensor> CarveLike(at::TensorList like, at::Device device,
 std::vector<at::Tensor> CarveZerosLike(at::TensorList like, at::Device device,
                                        std::optional<at::ScalarType> dtype = std::nullopt);
 
+namespace internal {
+
+// As CarveLike, for results that a user may keep one by one. Each has a storage of its own on any
+// device, and none keeps more than 512 KiB of its neighbours alive.
+std::vector<at::Tensor> SeparateLike(at::TensorList like, at::Device device);
+
+}  // namespace internal
+
 // As at::empty. A large CPU tensor is put on huge pages, because the page faults of its first use
 // would otherwise cost several times as much as filling it.
 at::Tensor EmptyOutput(at::IntArrayRef sizes, at::ScalarType dtype, at::Device device);

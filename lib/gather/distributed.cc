@@ -56,12 +56,12 @@ std::vector<std::vector<at::Tensor>> AllToOneProcess(at::TensorList inputs,
                                                      c10d::ProcessGroup& group,
                                                      const GatherRoot& to) {
   RECPERF_RANGE("gather/distributed/all_to_one");
-  Delivery delivery = Exchange(group, to, {.op = kAllToOne}, [&](at::Device device) {
+  Delivery delivery = Exchange(group, to, {.op = kAllToOne}, [&](Packing packing) {
     CheckSendable(kAllToOne, inputs);
     std::vector<TensorSpec> specs;
     specs.reserve(inputs.size());
     for (const at::Tensor& input : inputs) specs.push_back({input.sizes(), input.scalar_type()});
-    Offer offer{.message = NewMessage(specs, device)};
+    Offer offer{.message = NewMessage(specs, packing)};
     PlanAllToOne(offer.message.tensors, inputs).Run();
     return offer;
   });
@@ -77,7 +77,7 @@ std::optional<at::Tensor> MergeToOneProcess(at::TensorList inputs, c10d::Process
                                             const GatherRoot& to, int64_t cat_dim) {
   RECPERF_RANGE("gather/distributed/merge");
   const Call call{.op = "merge along dimension " + std::to_string(cat_dim), .needs_tensor = true};
-  const Delivery delivery = Exchange(group, to, call, [&](at::Device device) -> Offer {
+  const Delivery delivery = Exchange(group, to, call, [&](Packing packing) -> Offer {
     TORCH_CHECK(cat_dim == 0 || cat_dim == 1, kMerge, ": cat_dim must be 0 or 1, not ", cat_dim);
     if (inputs.empty()) return {};
     CheckSendable(kMerge, inputs);
@@ -85,7 +85,7 @@ std::optional<at::Tensor> MergeToOneProcess(at::TensorList inputs, c10d::Process
     const int64_t uncat = inputs[0].size(1 - cat_dim);
     const auto sizes = CheckMerge(inputs, uncat, cat_dim);
     const at::ScalarType dtype = inputs[0].scalar_type();
-    Message message = NewMessage({TensorSpec{sizes, dtype}}, device);
+    Message message = NewMessage({TensorSpec{sizes, dtype}}, packing);
     PlanMerge(message.tensors[0], inputs, cat_dim).Run();
     return {std::move(message), dtype,
             cat_dim == 0 ? c10::str("[*, ", uncat, "]") : c10::str("[", uncat, ", *]")};
@@ -99,14 +99,14 @@ std::optional<at::Tensor> SumToOneProcess(at::TensorList inputs, c10d::ProcessGr
                                           const GatherRoot& to) {
   RECPERF_RANGE("gather/distributed/sum");
   const Call call{.op = "sum", .needs_tensor = true};
-  const Delivery delivery = Exchange(group, to, call, [&](at::Device device) -> Offer {
+  const Delivery delivery = Exchange(group, to, call, [&](Packing packing) -> Offer {
     if (inputs.empty()) return {};
     CheckSendable(kSum, inputs);
     CheckSum(inputs);
     const at::ScalarType dtype = inputs[0].scalar_type();
     const bool widen = inputs.size() > 1 && (dtype == at::kHalf || dtype == at::kBFloat16);
     Message message =
-        NewMessage({TensorSpec{inputs[0].sizes(), widen ? at::kFloat : dtype}}, device);
+        NewMessage({TensorSpec{inputs[0].sizes(), widen ? at::kFloat : dtype}}, packing);
     SumInto(message.tensors[0], inputs);
     return {std::move(message), dtype, c10::str(inputs[0].sizes())};
   });

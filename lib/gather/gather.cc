@@ -71,11 +71,7 @@ std::vector<at::Tensor> AliasingAllToOne(std::vector<at::Tensor> inputs, at::Dev
 std::vector<at::Tensor> AllToOneKernel(at::TensorList inputs, at::Device target) {
   RECPERF_RANGE("gather/all_to_one");
   CheckDense(kAllToOne, inputs);
-  std::vector<at::Tensor> outputs;
-  outputs.reserve(inputs.size());
-  for (const at::Tensor& input : inputs) {
-    outputs.push_back(EmptyOutput(input.sizes(), input.scalar_type(), target));
-  }
+  std::vector<at::Tensor> outputs = SeparateLike(inputs, target);
   PlanAllToOne(outputs, inputs).Run();
   return outputs;
 }

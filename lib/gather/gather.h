@@ -24,7 +24,7 @@ enum class Aliasing {
   kForceCopy,
 };
 
-// The copies share allocations (see carve.h), unless an input requires grad.
+// The copies share allocations (see carve.h).
 std::vector<at::Tensor> AllToOne(at::TensorList inputs, at::Device target,
                                  Aliasing aliasing = Aliasing::kAllowed);
 // REQUIRES: outputs do not overlap each other. One that is its own input is left alone.

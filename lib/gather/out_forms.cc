@@ -79,31 +79,37 @@ void Write(const Plan& plan, at::TensorList outputs, at::TensorList inputs = {})
   plan.Run();
 }
 
-// Where a tensor's elements were when a plan was made.
+// Where a tensor's elements were when a plan was made. It reads the fields themselves, because
+// asking through the tensor would cost more than copying a small one.
 class Placement {
  public:
   explicit Placement(const at::Tensor& tensor)
-      : tensor_(tensor),
-        address_(AddressOf(tensor)),
-        sizes_(tensor.sizes()),
-        strides_(tensor.strides()) {}
+      : impl_(tensor.getIntrusivePtr()),
+        address_(Address()),
+        offset_(impl_->storage_offset()),
+        shape_(impl_->sizes_and_strides()) {}
 
   bool Holds() const {
-    return AddressOf(tensor_) == address_ && tensor_.sizes() == at::IntArrayRef(sizes_) &&
-           tensor_.strides() == at::IntArrayRef(strides_);
+    const c10::impl::SizesAndStrides& now = impl_->sizes_and_strides();
+    if (now.size() != shape_.size()) return false;
+    bool same = Address() == address_ && impl_->storage_offset() == offset_;
+    for (size_t d = 0; d < now.size(); ++d) {
+      same &= now.sizes_data()[d] == shape_.sizes_data()[d];
+      same &= now.strides_data()[d] == shape_.strides_data()[d];
+    }
+    return same;
   }
 
  private:
-  static const void* AddressOf(const at::Tensor& tensor) {
-    const bool has_memory =
-        IsPlainMemory(tensor) || (tensor.has_storage() && tensor.storage().data() != nullptr);
-    return has_memory ? tensor.const_data_ptr() : nullptr;
+  const void* Address() const {
+    const c10::Storage& storage = impl_->unsafe_storage();
+    return storage ? storage.data() : nullptr;
   }
 
-  at::Tensor tensor_;
+  c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> impl_;
   const void* address_;
-  at::DimVector sizes_;
-  at::DimVector strides_;
+  int64_t offset_;
+  c10::impl::SizesAndStrides shape_;
 };
 
 }  // namespace
@@ -135,13 +141,19 @@ struct GatherPlan::State {
     std::visit([](auto& plan) { plan.KeepTables(); }, work);
     for (size_t i = 0; i < written.size(); ++i) {
       if (IsOwnInput(written[i], inputs[i])) continue;
-      outputs.push_back(written[i]);
+      const auto base = [](const at::Tensor& tensor) {
+        return tensor.is_view() ? tensor._base().unsafeGetTensorImpl()
+                                : tensor.unsafeGetTensorImpl();
+      };
+      if (versioned.empty() || base(versioned.back()) != base(written[i]))
+        versioned.push_back(written[i]);
       placements.emplace_back(written[i]);
     }
   }
 
   std::variant<CopyPlan, SumPlan> work;
-  std::vector<at::Tensor> outputs;
+  // The outputs, but only one of several views that share their version.
+  std::vector<at::Tensor> versioned;
   std::vector<Placement> placements;
 };
 
@@ -168,7 +180,7 @@ void GatherPlan::Run() const {
   RECPERF_RANGE("gather/plan");
   TORCH_CHECK(std::ranges::all_of(state_->placements, &Placement::Holds),
               "GatherPlan: a tensor has changed its size, strides or memory; make a new plan");
-  std::visit([this](const auto& work) { Write(work, state_->outputs); }, state_->work);
+  std::visit([this](const auto& work) { Write(work, state_->versioned); }, state_->work);
 }
 
 }  // namespace recperf

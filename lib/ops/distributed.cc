@@ -5,7 +5,9 @@
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <torch/csrc/distributed/c10d/GroupRegistry.hpp>
@@ -32,19 +34,20 @@ c10::intrusive_ptr<c10d::ProcessGroup> Group(const std::string& name) {
 // keep a whole message. So are those on a GPU, whose allocator must know them for record_stream.
 void Separate(std::vector<at::Tensor>& tensors) {
   constexpr size_t kLargeBytes = 1 << 20;
-  std::vector<at::Tensor> results;
-  results.reserve(tensors.size());
-  CopyPlan plan(tensors.size());
-  for (const at::Tensor& tensor : tensors) {
-    if (tensor.is_cpu() && tensor.nbytes() >= kLargeBytes) {
-      results.push_back(tensor);
-    } else {
-      results.push_back(EmptyOutput(tensor.sizes(), tensor.scalar_type(), tensor.device()));
-      plan.Add(results.back(), tensor);
-    }
-  }
+  const auto is_copied = [](const at::Tensor& tensor) {
+    return !tensor.is_cpu() || tensor.nbytes() < kLargeBytes;
+  };
+  std::vector<at::Tensor> small;
+  std::ranges::copy_if(tensors, std::back_inserter(small), is_copied);
+  if (small.empty()) return;
+  std::vector<at::Tensor> copies = SeparateLike(small, small[0].device());
+  CopyPlan plan(small.size());
+  for (size_t i = 0; i < small.size(); ++i) plan.Add(copies[i], small[i]);
   plan.Run();
-  tensors = std::move(results);
+  auto next = copies.begin();
+  for (at::Tensor& tensor : tensors) {
+    if (is_copied(tensor)) tensor = std::move(*next++);
+  }
 }
 
 }  // namespace

@@ -3,14 +3,17 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <cstring>
 #include <exception>
 #include <map>
+#include <mutex>
 #include <numeric>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "lib/core/interrupt.h"
 #include "lib/core/nvtx.h"
 #include "lib/gather/checks.h"
+#include "lib/gather/distributed/forecast.h"
 #include "lib/gather/distributed/header.h"
 
 namespace recperf::internal {
@@ -19,6 +22,7 @@ namespace {
 // From this size on the root confirms that it has room, which costs one more round of headers. On a
 // GPU it always does, since training fills those to the brim.
 constexpr int64_t kConfirmedBytes = 64 << 20;
+constexpr int64_t kHeaderBytes = sizeof(Header);
 
 bool Takes(const c10d::ProcessGroup& group, at::DeviceType type) {
   const std::vector<at::Device> devices = group.getDeviceTypes();
@@ -77,7 +81,7 @@ void AllToAll(Group& group, at::Tensor output, at::Tensor input, std::vector<int
 // Where the headers are sent from, and arrive. A process that fails to get these cannot tell the
 // others, so a GPU's are kept for later calls, and are got before a message takes the last memory.
 std::pair<at::Tensor, at::Tensor> HeaderBuffers(const c10d::ProcessGroup& group) {
-  const int64_t bytes = group.getSize() * static_cast<int64_t>(sizeof(Header));
+  const int64_t bytes = group.getSize() * kHeaderBytes;
   const at::Device device = DefaultDevice(group);
   const auto buffer = [&] { return EmptyOutput({bytes}, at::kByte, device); };
   if (device.is_cpu()) return {buffer(), buffer()};
@@ -89,10 +93,10 @@ std::pair<at::Tensor, at::Tensor> HeaderBuffers(const c10d::ProcessGroup& group)
   return buffers;
 }
 
-// Returns all processes' headers, or throws what they all throw. An all-to-all takes one step,
-// where Gloo's all-gather takes one for each process.
-std::vector<Header> Agree(c10d::ProcessGroup& group, const Header& mine,
-                          const std::pair<at::Tensor, at::Tensor>& buffers) {
+// Returns all processes' headers. An all-to-all takes one step, where Gloo's all-gather takes one
+// for each process.
+std::vector<Header> ShareHeaders(c10d::ProcessGroup& group, const Header& mine,
+                                 const std::pair<at::Tensor, at::Tensor>& buffers) {
   RECPERF_RANGE("gather/distributed/agree");
   const auto& [sent, arrived] = buffers;
   const at::Tensor on_host = sent.is_cpu() ? sent : EmptyOutput(sent.sizes(), at::kByte, at::kCPU);
@@ -102,10 +106,50 @@ std::vector<Header> Agree(c10d::ProcessGroup& group, const Header& mine,
   AllToAll(group, arrived, sent, {}, {});
   const at::Tensor received = arrived.cpu();
   const auto* first = static_cast<const Header*>(received.const_data_ptr());
-  std::vector<Header> headers(first, first + group.getSize());
-  const std::string objection = Objection(headers);
-  TORCH_CHECK(objection.empty(), objection);
+  return {first, first + group.getSize()};
+}
+
+// The same, but each header for the forecast's root has the sender's message behind it, or zeros if
+// that is not as expected. `arrived` gets all that this process was sent.
+std::vector<Header> ShareHeadersAndMessages(c10d::ProcessGroup& group, const Header& mine,
+                                            const Message& message, const Sending& expected,
+                                            at::Tensor& arrived) {
+  RECPERF_RANGE("gather/distributed/agree");
+  const int size = group.getSize();
+  const int64_t all_headers = size * kHeaderBytes;
+  const int64_t own_bytes = expected.bytes[group.getRank()];
+  std::vector<int64_t> sent(size, kHeaderBytes);
+  std::vector<int64_t> received(size, kHeaderBytes);
+  sent[expected.root] += own_bytes;
+  for (int rank = 0; rank < size && group.getRank() == expected.root; ++rank)
+    received[rank] += expected.bytes[rank];
+
+  const bool fits = own_bytes > 0 && message.bytes == own_bytes && message.buffer.is_cpu();
+  const at::Tensor sending =
+      fits ? message.buffer.narrow(0, all_headers - (expected.root + 1) * kHeaderBytes,
+                                   all_headers + own_bytes)
+           : NewBuffer(all_headers + own_bytes, at::kCPU).zero_();
+  auto* to = static_cast<std::byte*>(sending.mutable_data_ptr());
+  for (int rank = 0; rank < size; to += sent[rank++]) std::memcpy(to, &mine, kHeaderBytes);
+  arrived = NewBuffer(std::reduce(received.begin(), received.end()), at::kCPU);
+  AllToAll(group, arrived, sending, received, sent);
+
+  std::vector<Header> headers(size);
+  const auto* from = static_cast<const std::byte*>(arrived.const_data_ptr());
+  for (int rank = 0; rank < size; from += received[rank++])
+    std::memcpy(static_cast<void*>(&headers[rank]), from, kHeaderBytes);
   return headers;
+}
+
+// A new group may have the name of an old one, but not its address while that is weakly held.
+Forecast& ForecastOf(c10d::ProcessGroup& group) {
+  using Group = c10::weak_intrusive_ptr<c10d::ProcessGroup>;
+  static std::mutex mutex;
+  // Never destroyed, because libtorch may be gone by then.
+  static auto& forecasts = *new std::map<Group, Forecast>;
+  const std::scoped_lock lock(mutex);
+  std::erase_if(forecasts, [](const auto& entry) { return entry.first.expired(); });
+  return forecasts[Group(c10::intrusive_ptr<c10d::ProcessGroup>::reclaim_copy(&group))];
 }
 
 // Runs `step`, and notes in the header why it failed if it did.
@@ -130,65 +174,81 @@ at::Device CheckedTarget(at::Device target) {
 }  // namespace
 
 Delivery Exchange(c10d::ProcessGroup& group, const GatherRoot& to, const Call& call,
-                  c10::function_ref<Offer(at::Device)> pack) {
+                  c10::function_ref<Offer(Packing)> pack) {
   const int size = group.getSize();
   const bool is_root = group.getRank() == to.root;
-  at::Device device = at::kCPU;
+  Forecast& forecast = ForecastOf(group);
+  const Sending* expected = forecast.Next();
+  Packing packing{.margin = expected == nullptr ? 0 : size * kHeaderBytes};
   Delivery delivery;
   Offer offer;
-  Header mine;
+  Header mine{.history = forecast.Fingerprint()};
   const auto buffers = HeaderBuffers(group);
   Attempt(mine, [&] {
     RECPERF_RANGE("gather/distributed/pack");
     TORCH_CHECK(to.root >= 0 && to.root < size, "the root is ", to.root,
                 ", but the group's ranks are 0 to ", size - 1);
-    device = DataDevice(group, to);
-    if (is_root) delivery.target = CheckedTarget(to.target.value_or(device));
+    packing.device = DataDevice(group, to);
+    if (is_root) delivery.target = CheckedTarget(to.target.value_or(packing.device));
     mine.call.Set(call.op + " with root " + std::to_string(to.root) +
-                  (device.is_cuda() ? " through the GPUs" : ""));
-    offer = pack(device);
+                  (packing.device.is_cuda() ? " through the GPUs" : ""));
+    offer = pack(packing);
     if (offer.message.tensors.empty()) return;
-    mine.message_bytes = offer.message.bytes.numel();
+    mine.message_bytes = offer.message.bytes;
     mine.table_bytes = offer.message.table_bytes;
     mine.dtype = static_cast<int64_t>(offer.dtype);
     if (!offer.shape.empty()) mine.tensors.Set(c10::str(offer.dtype, " ", offer.shape));
   });
-  const std::vector<Header> headers = Agree(group, mine, buffers);
+  at::Tensor received;
+  const std::vector<Header> headers =
+      expected == nullptr
+          ? ShareHeaders(group, mine, buffers)
+          : ShareHeadersAndMessages(group, mine, offer.message, *expected, received);
+  if (const std::string objection = Objection(headers); !objection.empty()) {
+    forecast.Add(headers, {});
+    TORCH_CHECK(false, objection);
+  }
+
+  Sending sending{to.root, std::vector<int64_t>(size)};
+  for (int rank = 0; rank < size; ++rank) {
+    if (rank != to.root) sending.bytes[rank] = headers[rank].message_bytes;
+  }
+  const int64_t total = std::reduce(sending.bytes.begin(), sending.bytes.end());
+  const bool has_room = packing.device.is_cpu() && total < kConfirmedBytes;
+  const bool arrived = has_room && expected != nullptr && *expected == sending;
+  forecast.Add(headers, has_room ? sending : Sending());
 
   const auto holder = std::ranges::find_if(headers, &Header::message_bytes);
   TORCH_CHECK(holder != headers.end() || !call.needs_tensor, call.op, ": no process has a tensor");
   if (holder != headers.end()) delivery.dtype = static_cast<at::ScalarType>(holder->dtype);
 
-  std::vector<int64_t> arriving(size);
-  for (int rank = 0; rank < size; ++rank) {
-    if (rank != to.root) arriving[rank] = headers[rank].message_bytes;
-  }
-  const int64_t total = std::reduce(arriving.begin(), arriving.end());
-  at::Tensor received;
-  const auto allocate = [&] { received = NewBuffer(is_root ? total : 0, device); };
-  if (device.is_cpu() && total < kConfirmedBytes) {
-    allocate();
-  } else {
+  const auto allocate = [&] { received = NewBuffer(is_root ? total : 0, packing.device); };
+  if (!has_room) {
     Attempt(mine, allocate);
-    Agree(group, mine, buffers);
+    const std::string objection = Objection(ShareHeaders(group, mine, buffers));
+    TORCH_CHECK(objection.empty(), objection);
+  } else if (!arrived) {
+    allocate();
   }
-
-  if (total > 0) {
+  if (total > 0 && !arrived) {
     RECPERF_RANGE("gather/distributed/transfer", total);
     std::vector<int64_t> sent(size);
-    sent[to.root] = arriving[group.getRank()];
-    AllToAll(group, received, sent[to.root] > 0 ? offer.message.bytes : NewBuffer(0, device),
-             is_root ? arriving : std::vector<int64_t>(size), sent);
+    const int64_t bytes = sent[to.root] = sending.bytes[group.getRank()];
+    AllToAll(group, received,
+             bytes > 0 ? offer.message.buffer.narrow(0, packing.margin, bytes)
+                       : NewBuffer(0, packing.device),
+             is_root ? sending.bytes : std::vector<int64_t>(size), sent);
   }
   if (!is_root) return delivery;
 
   delivery.by_rank.resize(size);
   delivery.by_rank[to.root] = std::move(offer.message.tensors);
   int64_t start = 0;
-  for (int rank = 0; rank < size; start += arriving[rank++]) {
-    if (arriving[rank] == 0) continue;
+  for (int rank = 0; rank < size; start += sending.bytes[rank++]) {
+    if (arrived) start += kHeaderBytes;
+    if (sending.bytes[rank] == 0) continue;
     delivery.by_rank[rank] =
-        ReadMessage(received, start, start + arriving[rank], headers[rank].table_bytes);
+        ReadMessage(received, start, start + sending.bytes[rank], headers[rank].table_bytes);
   }
   return delivery;
 }

@@ -1,5 +1,6 @@
 // Brings one message from each process to the root, in two all-to-all collectives: one of headers,
 // and one of data. A process that fails before the first still takes part in it, to tell the rest.
+// Messages that are as the forecast says go with the headers, and need no second collective.
 
 #pragma once
 
@@ -32,8 +33,8 @@ struct Delivery {
   at::Device target = at::kCPU;
 };
 
-// `pack` makes this process's offer on the given device. It may throw.
+// `pack` makes this process's offer. It may throw.
 Delivery Exchange(c10d::ProcessGroup& group, const GatherRoot& to, const Call& call,
-                  c10::function_ref<Offer(at::Device)> pack);
+                  c10::function_ref<Offer(Packing)> pack);
 
 }  // namespace recperf::internal

@@ -36,7 +36,8 @@ struct Header {
   int64_t dtype = 0;          // of a merge's or a sum's result
   FixedText<104> call;        // all processes must agree on it
   FixedText<112> tensors;     // those that state it must agree on it
-  FixedText<256> error;       // why this process cannot go on
+  FixedText<248> error;       // why this process cannot go on
+  uint64_t history = 0;       // what it remembers of earlier calls; see forecast.h
 };
 static_assert(sizeof(Header) == 512);
 

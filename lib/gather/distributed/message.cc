@@ -76,7 +76,7 @@ at::Tensor NewBuffer(int64_t bytes, at::Device device) {
   return buffer;
 }
 
-Message NewMessage(at::ArrayRef<TensorSpec> specs, at::Device device) {
+Message NewMessage(at::ArrayRef<TensorSpec> specs, Packing packing) {
   if (specs.empty()) return {};
   std::vector<int64_t> table;
   int64_t bytes = 0;
@@ -89,13 +89,15 @@ Message NewMessage(at::ArrayRef<TensorSpec> specs, at::Device device) {
   }
   const int64_t table_bytes = std::ssize(table) * kWordBytes;
   bytes += Padded(table_bytes);
-  at::Tensor buffer = NewBuffer(bytes, device);
+  const auto [device, margin] = packing;
+  at::Tensor buffer = NewBuffer(margin + bytes + margin, device);
   if (device.is_cpu()) {
-    std::ranges::copy(table, static_cast<int64_t*>(buffer.mutable_data_ptr()));
+    std::ranges::copy(table,
+                      static_cast<int64_t*>(buffer.mutable_data_ptr()) + margin / kWordBytes);
   } else {
-    TensorAt(buffer, 0, {std::ssize(table), at::kLong}).copy_(at::tensor(table, at::kLong));
+    TensorAt(buffer, margin, {std::ssize(table), at::kLong}).copy_(at::tensor(table, at::kLong));
   }
-  return {buffer, table_bytes, TensorsOf(table, buffer, 0, bytes)};
+  return {buffer, bytes, table_bytes, TensorsOf(table, buffer, margin, margin + bytes)};
 }
 
 std::vector<at::Tensor> ReadMessage(const at::Tensor& buffer, int64_t start, int64_t end,

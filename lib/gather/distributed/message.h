@@ -14,17 +14,24 @@
 
 namespace recperf::internal {
 
+// Where a message is made.
+struct Packing {
+  at::Device device = at::kCPU;
+  int64_t margin = 0;  // free bytes on either side of it, a multiple of 64
+};
+
 struct Message {
-  at::Tensor bytes;  // undefined if there are no tensors
+  at::Tensor buffer;  // with the margins; undefined if there are no tensors
+  int64_t bytes = 0;  // without them
   int64_t table_bytes = 0;
-  std::vector<at::Tensor> tensors;  // inside `bytes`
+  std::vector<at::Tensor> tensors;  // inside `buffer`
 };
 
 // Memory that tensors can lie in: none of them may resize it.
 at::Tensor NewBuffer(int64_t bytes, at::Device device);
 
 // Writes the table, and leaves the tensors for the caller to fill.
-Message NewMessage(at::ArrayRef<TensorSpec> specs, at::Device device);
+Message NewMessage(at::ArrayRef<TensorSpec> specs, Packing packing);
 
 // The tensors of the message in bytes [start, end) of a NewBuffer, without a copy.
 std::vector<at::Tensor> ReadMessage(const at::Tensor& buffer, int64_t start, int64_t end,

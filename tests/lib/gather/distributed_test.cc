@@ -170,6 +170,45 @@ TEST(DistributedTest, OneRanksBadArgumentFailsAllAndLeavesTheGroupUsable) {
   EXPECT_THAT(outcomes[0], testing::EndsWith("; then right"));
 }
 
+TEST(DistributedTest, CallsThatRepeatTakeOneExchangeAndASurpriseIsStillRight) {
+  const std::vector<std::string> outcomes = OnAllRanks([](c10d::ProcessGroup& group) {
+    const int rank = group.getRank();
+    std::string exchanges;
+    // Rank 2 has so many elements, or a bad argument.
+    const auto gather = [&](int root, int64_t elements) {
+      const auto of = [&](int owner) {
+        return at::arange(owner == 2 ? std::abs(elements) : 5, at::kFloat) + std::ssize(exchanges);
+      };
+      SocketBackend::exchanges_left = -1;
+      exchanges += Outcome([&] {
+                     const at::Tensor mine = of(rank).requires_grad_(rank == 2 && elements < 0);
+                     const auto got = AllToOneProcess({mine}, group, {.root = root});
+                     for (int owner = 0; owner < kRanks && rank == root; ++owner) {
+                       if (!got.at(owner).at(0).equal(of(owner))) return std::string("wrong");
+                     }
+                     return std::to_string(-1 - SocketBackend::exchanges_left);
+                   }).front();
+    };
+    const auto settle = [&] {
+      for (int turn = 0; turn < 9; ++turn) {
+        gather(1, 40);
+        gather(0, 7);
+      }
+      exchanges += ' ';
+    };
+    for (const auto& [root, elements] : {std::pair(1, 400), {1, 3}, {2, 40}, {1, -40}}) {
+      settle();
+      gather(root, elements);
+    }
+    settle();
+    return exchanges;
+  });
+  const std::string settled = std::string(16, '2') + "11 ";
+  // The "r" starts the error, "rank 2 failed".
+  EXPECT_THAT(outcomes, Each("222211111111111111 2" + settled + "2" + settled + "2" + settled +
+                             "r" + settled));
+}
+
 TEST(DistributedTest, ARankThatDiesGivesAnErrorAndNoResult) {
   const auto dying_after = [](int exchanges) {
     return OnAllRanks([exchanges](c10d::ProcessGroup& group) {
