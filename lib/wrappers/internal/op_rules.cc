@@ -116,6 +116,13 @@ OpKind KindOfOp(const c10::FunctionSchema& schema) {
   return KindOfName(name);
 }
 
+bool IsJoinable(const c10::OperatorHandle& op) {
+  const c10::FunctionSchema& schema = op.schema();
+  return op.hasTag(at::Tag::pointwise) && !op.hasTag(at::Tag::nondeterministic_seeded) &&
+         !op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+         !schema.hasAnyAliasInfo() && schema.returns().size() == 1;
+}
+
 bool IsFreshUnary(const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   const auto is_own_tensor = [](const c10::Argument& arg) {
@@ -141,6 +148,7 @@ OpRule MakeRule(const c10::OperatorHandle& op) {
               .num_args = static_cast<uint8_t>(args.size()),
               .num_returns = static_cast<uint8_t>(schema.returns().size())};
   rule.fresh_unary = rule.kind == OpKind::kPointwise && IsFreshUnary(op);
+  rule.joinable = rule.kind == OpKind::kPointwise && IsJoinable(op);
   for (size_t i = 0; i < args.size(); ++i) {
     if (args[i].name() == "dim" || args[i].name() == "dims") rule.dim_arg = static_cast<int8_t>(i);
     if (args[i].name() == "keepdim") rule.keepdim_arg = static_cast<int8_t>(i);

@@ -43,6 +43,8 @@ struct OpRule {
   uint8_t num_returns = 0;
   // A pointwise op from its first argument and scalars to one new tensor.
   bool fresh_unary = false;
+  // A pointwise op to one new tensor, whose elements do not depend on their places or on chance.
+  bool joinable = false;
   // Positions of the arguments `dim` (or `dims`) and `keepdim`.
   int8_t dim_arg = kNone;
   int8_t keepdim_arg = kNone;

@@ -89,6 +89,50 @@ bool CopyShards(const ShardsImpl& dst, const ShardsImpl& src) {
   return true;
 }
 
+bool AreWorthJoining(const std::vector<at::Tensor>& shards) {
+  constexpr size_t kFewestShards = 4;
+  constexpr size_t kMostShardBytes = 8 << 10;
+  // ATen works on two vectors at a time, and on what is left with code that may round otherwise.
+  constexpr size_t kTwoVectorsBytes = 128;
+  const auto suits = [](const at::Tensor& shard) {
+    return IsPlainMemory(shard) && shard.is_cpu() && shard.is_contiguous() && shard.numel() > 0 &&
+           shard.nbytes() <= kMostShardBytes && shard.nbytes() % kTwoVectorsBytes == 0;
+  };
+  return shards.size() >= kFewestShards && std::ranges::all_of(shards, suits) &&
+         !NeedsAutograd(shards);
+}
+
+size_t ShardsAtOnce(at::TensorList shards) {
+  // ATen would cut more among its threads, at any element.
+  constexpr int64_t kMostElements = 16384;
+  size_t count = 0;
+  for (int64_t elements = 0; count < shards.size(); ++count) {
+    elements += shards[count].numel();
+    if (elements > kMostElements) break;
+  }
+  return count;
+}
+
+at::Tensor Join(at::TensorList shards) {
+  int64_t elements = 0;
+  for (const at::Tensor& shard : shards) elements += shard.numel();
+  at::Tensor joined = EmptyOutput({elements}, shards[0].scalar_type(), at::kCPU);
+  auto* next = static_cast<std::byte*>(joined.mutable_data_ptr());
+  for (const at::Tensor& shard : shards)
+    next = std::copy_n(static_cast<const std::byte*>(shard.const_data_ptr()), shard.nbytes(), next);
+  return joined;
+}
+
+std::vector<at::Tensor> Split(const at::Tensor& joined, at::TensorList like) {
+  std::vector<at::Tensor> shards = CarveLike(like, at::kCPU, joined.scalar_type());
+  const auto* next = static_cast<const std::byte*>(joined.const_data_ptr());
+  for (const at::Tensor& shard : shards) {
+    std::copy_n(next, shard.nbytes(), static_cast<std::byte*>(shard.mutable_data_ptr()));
+    next += shard.nbytes();
+  }
+  return shards;
+}
+
 bool ShareStorage(const std::vector<at::Tensor>& a, const std::vector<at::Tensor>& b) {
   // An open-addressed set: std::unordered_set would cost more than copying small shards.
   const size_t slots = std::bit_ceil(4 * a.size() + 2);

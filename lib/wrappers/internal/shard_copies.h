@@ -26,6 +26,15 @@ at::Tensor CopyOfShards(const ShardsImpl& self, const LikeOptions& options);
 // Also declines what must fail, so that errors have one source.
 bool CopyShards(const ShardsImpl& dst, const ShardsImpl& src);
 
+// A pointwise op costs far more to call than to apply to a small shard, so it runs once on all of
+// them, joined end to end. This says whether that gives the same bits, and sooner.
+bool AreWorthJoining(const std::vector<at::Tensor>& shards);
+// How many of the first shards to join. At least one.
+size_t ShardsAtOnce(at::TensorList shards);
+at::Tensor Join(at::TensorList shards);
+// The inverse, into new tensors with the sizes of `like`.
+std::vector<at::Tensor> Split(const at::Tensor& joined, at::TensorList like);
+
 // Whether a tensor of `a` has the storage of a tensor of `b`.
 bool ShareStorage(const std::vector<at::Tensor>& a, const std::vector<at::Tensor>& b);
 

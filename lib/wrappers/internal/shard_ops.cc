@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "lib/copy/copy_plan.h"
 #include "lib/core/nvtx.h"
 #include "lib/wrappers/internal/boxed_call.h"
 #include "lib/wrappers/internal/shard_copies.h"
@@ -101,8 +102,43 @@ at::Tensor WrapResult(const ShardsImpl& first, std::vector<at::Tensor> shards) {
   return result;
 }
 
+// Inside a mode or a transform, each shard's call must be seen.
+bool CanJoin(const BoxedCall& call, const std::vector<Operand>& operands) {
+  const c10::DispatchKeySet modes = c10::impl::tls_local_dispatch_key_set().included_;
+  bool plain = call.rule.joinable && c10::default_included_set.isSupersetOf(modes);
+  call.ForEachTensor([&](const at::Tensor& tensor, size_t) {
+    plain &=
+        AsShards(tensor) != nullptr || (IsPlainMemory(tensor) && tensor.is_cpu() &&
+                                        tensor.unsafeGetTensorImpl()->autograd_meta() == nullptr);
+  });
+  return plain && std::ranges::all_of(operands, AreWorthJoining, &Operand::shards);
+}
+
+void RunJoined(const BoxedCall& call, const std::vector<Operand>& operands) {
+  const at::TensorList like = operands[0].shards;
+  std::vector<at::Tensor> results;
+  results.reserve(like.size());
+  torch::jit::Stack stack;
+  while (results.size() < like.size()) {
+    const size_t first = results.size();
+    const size_t count = ShardsAtOnce(like.slice(first));
+    stack.assign(call.args().begin(), call.args().end());
+    for (const Operand& operand : operands) {
+      const Operand& same = *std::ranges::find(operands, operand.impl, &Operand::impl);
+      stack[operand.arg] = &same == &operand
+                               ? Join(at::TensorList(operand.shards).slice(first, count))
+                               : stack[same.arg];
+    }
+    call.op.callBoxed(stack);
+    std::ranges::move(Split(stack[0].toTensor(), like.slice(first, count)),
+                      std::back_inserter(results));
+  }
+  call.Return(operands[0].impl->WrapLike(std::move(results), {}));
+}
+
 void RunPerShard(const BoxedCall& call, const at::Tensor& wrapper) {
   std::vector<Operand> operands = PairOperands(call, wrapper);
+  if (CanJoin(call, operands)) return RunJoined(call, operands);
   if (call.rule.kind == OpKind::kPointwise || call.rule.outs != 0) PrepareWrites(call, operands);
 
   std::vector<std::vector<at::Tensor>> results(call.rule.num_returns);

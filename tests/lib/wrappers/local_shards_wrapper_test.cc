@@ -122,6 +122,34 @@ TEST(LocalShardsTest, LargeResultsAreWholeAcrossSeveralAllocations) {
   }
 }
 
+RC_GTEST_PROP(LocalShardsProperty, PointwiseOpsGiveTheBitsOfEachShardAlone, ()) {
+  using T = const at::Tensor&;
+  const std::vector<at::Tensor (*)(T, T)> ops{[](T a, T b) { return at::add(a, b, 0.3); },
+                                              [](T a, T) { return a * a; },
+                                              [](T a, T) { return a.sigmoid(); },
+                                              [](T a, T b) { return a.abs().pow(b); },
+                                              [](T a, T b) { return a < b; },
+                                              [](T a, T b) { return at::where(a > 0, a, b); },
+                                              [](T a, T) { return a / 3; }};
+  const at::ScalarType dtype = std::array{at::kFloat, at::kDouble, at::kBFloat16}[Pick(0, 2)];
+  const int64_t width = std::array{64, 128, 7}[Pick(0, 2)];
+  std::vector<at::Tensor> left;
+  std::vector<at::Tensor> right;
+  std::vector<Ints> offsets;
+  for (int64_t i = Pick(1, 60); i > 0; --i) {
+    left.push_back(at::randn({Pick(1, 8), width}).to(dtype));
+    right.push_back(at::randn_like(left.back()));
+    offsets.push_back({8 * i, 0});
+  }
+  const auto op = ops[Pick(0, std::ssize(ops) - 1)];
+  const Lsw result(op(Lsw(left, offsets), Lsw(std::vector(right.rbegin(), right.rend()),
+                                              std::vector(offsets.rbegin(), offsets.rend()))));
+  for (size_t i = 0; i < left.size(); ++i) {
+    const at::Tensor expected = op(left[i], right[i]);
+    RC_ASSERT(result.shards()[i].dtype() == expected.dtype() && result.shards()[i].equal(expected));
+  }
+}
+
 TEST(LocalShardsTest, CopyPairsByOffsetAndCasts) {
   const Lsw w(Columns().to(at::kDouble));
   const int64_t version = w.shards()[1]._version();
