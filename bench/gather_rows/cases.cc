@@ -19,6 +19,7 @@
 #include "lib/core/arithmetic.h"
 #include "lib/core/text.h"
 #include "lib/gather/gather.h"
+#include "lib/gather/gather_plan.h"
 
 namespace recperf::bench {
 namespace {
@@ -140,12 +141,13 @@ std::unique_ptr<Row> Tuned(std::unique_ptr<Row> row, std::vector<OtherWay> other
   return WithTunedBaseline(std::move(row), std::move(others));
 }
 
-// On the CPU, given outputs leave no choice of baseline.
+// On the CPU, given outputs leave no choice of baseline, unless they are many and small.
 std::unique_ptr<Row> OnItsDevice(const GatherCase& spec, std::unique_ptr<Row> row,
                                  std::vector<OtherWay> others = {}) {
   const int gpu = spec.target >= 0 ? spec.target : spec.sources[0];
   if (gpu < 0)
-    return spec.given_outputs ? std::move(row) : Tuned(std::move(row), std::move(others));
+    return spec.given_outputs && !spec.planned ? std::move(row)
+                                               : Tuned(std::move(row), std::move(others));
   const bool stays_on_gpus = std::ranges::all_of(spec.sources, [&](int source) {
     const Route route = ChooseRoute({source, spec.target}, HasPeerAccess);
     return route == Route::kLocal || route == Route::kPeer;
@@ -164,6 +166,7 @@ bool SameSizes(const GatherCase& spec) {
 class AllToOneSides : public Row {
  public:
   explicit AllToOneSides(const GatherCase& spec) : spec_(spec), tensors_(spec) {
+    if (spec.planned) plan_ = GatherPlan::AllToOne(tensors_.outputs, tensors_.inputs);
     if (spec.target >= 0 && spec.sources == std::vector{spec.target}) AddWaysWithinOneGpu();
     if (spec.target < 0 || spec.sources == std::vector{spec.target} || spec.sources[0] < 0) return;
     for (const int source : spec.sources) {
@@ -175,9 +178,11 @@ class AllToOneSides : public Row {
 
   RowInfo Info() const override {
     const char* on_host = spec_.given_outputs ? "copy_ per tensor" : "to(copy) per tensor";
-    return {.ours = (spec_.given_outputs ? "into given outputs"
-                                         : "forced copy, outputs carved from shared allocations") +
-                    routes_,
+    const char* ours = plan_ ? "a reused plan, into given outputs"
+                       : spec_.given_outputs
+                           ? "into given outputs"
+                           : "forced copy, outputs carved from shared allocations";
+    return {.ours = ours + routes_,
             .baseline = tensors_.on_host() ? on_host : "FBGEMM's copy per tensor",
             .ceiling = tensors_.CeilingName(),
             .bytes = tensors_.bytes,
@@ -206,6 +211,7 @@ class AllToOneSides : public Row {
 
   std::vector<OtherWay> OtherWays() const {
     if (!tensors_.on_host()) return within_gpu_;
+    if (plan_) return {ForeachCopy()};
     if (!SameSizes(spec_)) return {};
     return {{"stack, then unbind", [this] { at::stack(tensors_.inputs).unbind(); }}};
   }
@@ -214,6 +220,8 @@ class AllToOneSides : public Row {
     for (int64_t i = 0; i < iterations; ++i) {
       if (side == Side::kCeiling) {
         tensors_.CopyPlainly();
+      } else if (plan_ && side == Side::kOurs) {
+        plan_->Run();
       } else if (spec_.given_outputs) {
         (side == Side::kOurs ? AllToOneOut : CopyEachOut)(tensors_.outputs, tensors_.inputs);
       } else if (side == Side::kOurs) {
@@ -227,15 +235,19 @@ class AllToOneSides : public Row {
   Counters Report() override { return rates_; }
 
  private:
+  OtherWay ForeachCopy() const {
+    return {"_foreach_copy_ into given outputs",
+            [this] {
+              const at::AutoDispatchBelowADInplaceOrView below_autograd;
+              at::_foreach_copy_(tensors_.outputs, tensors_.inputs);
+            },
+            "foreach_copy"};
+  }
+
   // Both are spared the allocation of outputs.
   void AddWaysWithinOneGpu() {
     if (tensors_.bytes == 0) return;
-    within_gpu_.push_back({"_foreach_copy_ into given outputs",
-                           [this] {
-                             const at::AutoDispatchBelowADInplaceOrView below_autograd;
-                             at::_foreach_copy_(tensors_.outputs, tensors_.inputs);
-                           },
-                           "foreach_copy"});
+    within_gpu_.push_back(ForeachCopy());
     if (auto replay = CopyEachAsGraph(tensors_.outputs, tensors_.inputs))
       within_gpu_.push_back({"a CUDA graph of a copy per tensor", std::move(replay), "graph"});
   }
@@ -256,6 +268,7 @@ class AllToOneSides : public Row {
 
   const GatherCase spec_;
   const Tensors tensors_;
+  std::optional<GatherPlan> plan_;
   std::string routes_;
   Counters rates_;
   std::vector<OtherWay> within_gpu_;

@@ -15,6 +15,7 @@ struct GatherCase {
   std::vector<Shape> shapes;
   std::string dtype = "float32";  // one of GatherDtypes()
   bool given_outputs = false;
+  bool planned = false;  // all_to_one into given outputs only: it reuses a GatherPlan
   // GPU indices, or -1 for the host. Only all_to_one takes sources other than the target; each
   // source then holds all of `shapes`.
   std::vector<int> sources = {-1};

@@ -94,6 +94,9 @@ class GatherFamily : public Family {
       Add(StrFormat("all_to_one/many_small/rank:{}", rank), AllToOneRow,
           Case(Repeat(256, CubeOf(256, rank))));
     }
+    GatherCase planned = IntoGiven(Case(Repeat(256, CubeOf(256, 3))));
+    planned.planned = true;
+    Add("all_to_one/planned", AllToOneRow, planned);
     Add("all_to_one/large", AllToOneRow, IntoGiven(Case(Repeat(8, {{8192, 512}}))));
     Add("merge/many_small", MergeRow, Case(Repeat(256, {{16, 16}})));
     Add("merge/large", MergeRow, IntoGiven(Case(Repeat(8, {{8192, 512}}))));

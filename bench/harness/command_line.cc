@@ -111,8 +111,8 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, const char* const* arg
   }
   // A GPU sample costs far more than the time that it counts, so RowInfo::samples decides there.
   line.benchmark_args = {argv[0]};
-  TakeBenchmarkFlags(
-      {line.options.gpu < 0 ? "--benchmark_min_time=0.25s" : "--benchmark_min_time=0.0001s"}, line);
+  const double seconds = line.options.gpu >= 0 ? 0.0001 : line.options.full ? 0.25 : 0.08;
+  TakeBenchmarkFlags({StrFormat("--benchmark_min_time={:.4f}s", seconds)}, line);
   if (const char* filter = std::getenv("BENCHMARK_FILTER")) line.filter = filter;
   if (iterations > 0) TakeBenchmarkFlags({StrFormat("--benchmark_min_time={}x", iterations)}, line);
   TakeBenchmarkFlags(flags.Rest(), line);

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <liburing.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <future>
+#include <map>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -105,12 +107,22 @@ void RawDisk::Open(const std::filesystem::path& folder) {
 }
 
 void RawDisk::ChooseQueues() {
+  // The trial takes seconds, and a run's benchmarks would repeat it on the same disk.
+  static std::map<std::pair<dev_t, int64_t>, Queues> known;
+  struct stat status{};
+  fstat(file_, &status);
+  const std::pair kind(status.st_dev, read_bytes_);
+  if (const auto found = known.find(kind); found != known.end()) {
+    queues_ = found->second;
+    return;
+  }
   constexpr int64_t kTrialReads = 4096;
   std::vector<Queues> choices{{.threads = 8}, {.threads = 32}, {.threads = 128}};
   for (int threads = 1; threads <= std::ssize(rings_); threads *= 2) {
     for (const int depth : {8, 32, 128, kDeepestQueue}) choices.push_back({threads, depth});
   }
   queues_ = Fastest(choices, [this](Queues way) { Read(Draw(kTrialReads, read_bytes_, 0), way); });
+  known[kind] = queues_;
 }
 
 void RawDisk::ChooseGap(int64_t count) {

@@ -48,6 +48,10 @@ class TbeFamily : public Family {
               "tbe: a folder on the disk to measure; by default in the user's cache folder");
     flags.Add("--keep-store", &keep_store_,
               "tbe: keep filled stores there, and use those of earlier runs");
+    flags
+        .Add("--stored-rows", &stored_rows_,
+             "tbe: the rows of the preset's stores and cold steps, instead of 500k or 2M")
+        .InRange(0, 1e10);
     model_.AddFlags(flags);
     plans_.AddFlags(flags);
   }
@@ -57,13 +61,16 @@ class TbeFamily : public Family {
     RowAdder adder(options, *filled_, rows);
     const std::vector<StoreKind> stores = plans_.Stores({StoreKind::kRocksDb, StoreKind::kDirect});
     const std::string kind = model_.Kind();
+    if (stored_rows_ > 0 && (!kind.empty() || plans_.Given()))
+      throw InputError("--stored-rows is for the preset; your own model takes --num-embeddings");
+    if (stored_rows_ > 0) workload_["stored-rows"] = std::to_string(stored_rows_);
     if (kind == "model") {
       AddModelRows(options, adder);
     } else if (!kind.empty() || plans_.Given()) {
       AddUserRows(kind.empty() ? "custom" : kind, options, stores, adder);
     } else {
       scale_ = plans_.scale().value_or(1);
-      adder.AddPreset(stores, scale_);
+      adder.AddPreset(stores, scale_, stored_rows_);
     }
   }
 
@@ -176,6 +183,7 @@ class TbeFamily : public Family {
   std::optional<FilledStores> filled_;
   std::optional<ModelReport> report_;
   double scale_ = 1;
+  int64_t stored_rows_ = 0;
   std::map<std::string, std::string> workload_;
 };
 

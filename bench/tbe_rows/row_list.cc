@@ -45,8 +45,6 @@ constexpr OptimizerKind kOptimizers[] = {OptimizerKind::kSgd, OptimizerKind::kPa
 
 IdKind MetaIds() { return ReuseIds("ids with the reuse of Meta's 2021 trace", MetaReuse2021()); }
 
-int64_t StoredRows(const Options& options) { return options.full ? 2'000'000 : 500'000; }
-
 ModelSpec WithPrecision(ModelSpec spec, Precision precision) {
   for (TableSpec& table : spec.tables) table.table.precision = precision;
   return spec;
@@ -102,8 +100,9 @@ void RowAdder::AddStep(const std::string& name, const ModelSpec& spec, SsdPlan p
 }
 
 // Benchmarks that can share a fill follow one another.
-void RowAdder::AddPreset(const std::vector<StoreKind>& stores, double scale) {
+void RowAdder::AddPreset(const std::vector<StoreKind>& stores, double scale, int64_t stored_rows) {
   scale_ = scale;
+  stored_rows_ = stored_rows > 0 ? stored_rows : options_.full ? 2'000'000 : 500'000;
   const size_t first = rows_.size();
   AddDenseRows();
   if (options_.full) {
@@ -175,11 +174,13 @@ void RowAdder::AddDenseSweeps() {
 
 void RowAdder::AddStoreRows(const std::vector<StoreKind>& stores) {
   // The store needs more rows than a batch reads.
-  const int64_t rows = Scaled(StoredRows(options_), 1 << 14);
+  const int64_t rows = Scaled(stored_rows_, 1 << 14);
   const int64_t bytes = rows * 512;
-  const Needs needs{.memory = bytes / 2, .disk = StoreRowDisk(bytes, options_.baselines)};
   for (const auto& [name, job] : {std::pair{"read/cold", StoreJob::kReadCold},
                                   std::pair{"write/random", StoreJob::kWriteRandom}}) {
+    const Needs needs{
+        .memory = bytes / 2,
+        .disk = StoreRowDisk(bytes, job == StoreJob::kWriteRandom, options_.baselines)};
     for (const StoreKind store : stores) {
       rows_.push_back(
           {.name = StrFormat("store/{}/store:{}", name, Name(store)),
@@ -193,7 +194,7 @@ void RowAdder::AddStoreRows(const std::vector<StoreKind>& stores) {
 
 void RowAdder::AddHeadlineSteps(const std::vector<StoreKind>& stores) {
   const ModelShape shape{
-      .tables = 8, .rows = StoredRows(options_) / 8, .dim = 128, .batch_size = 512, .bag_size = 20};
+      .tables = 8, .rows = stored_rows_ / 8, .dim = 128, .batch_size = 512, .bag_size = 20};
   for (const StoreKind store : stores) {
     for (const bool offloading : {true, false}) {
       AddStep("cold", Spec(shape, ZipfIds(kHeadlineAlpha)),
@@ -201,6 +202,10 @@ void RowAdder::AddHeadlineSteps(const std::vector<StoreKind>& stores) {
     }
   }
   if (!options_.full) return;
+  for (const StoreKind store : stores) {
+    AddStep("lookahead", Spec(shape, ZipfIds(kHeadlineAlpha)),
+            {.store = store, .policy = CachePolicy::kLookahead, .phase = Phase::kCold});
+  }
   AddStep("reuse", Spec(shape, MetaIds()), {.store = stores.front()});
 
   // Uniform ids and a small batch, so that both sizes fill the same cache and no more.

@@ -26,8 +26,9 @@ class RowAdder {
                const std::string& suffix = "", const OnReport& on_report = {});
 
   // All the benchmarks of the preset, on these stores. A `scale` below 1 shrinks their tables and
-  // batches alike, and ends their names.
-  void AddPreset(const std::vector<StoreKind>& stores, double scale);
+  // batches alike, and ends their names. `stored_rows` is for the stores and the headline steps, or
+  // 0 for the preset's.
+  void AddPreset(const std::vector<StoreKind>& stores, double scale, int64_t stored_rows);
 
  private:
   ModelSpec Spec(const ModelShape& shape, const IdKind& ids) const;
@@ -46,6 +47,7 @@ class RowAdder {
   FilledStores& filled_;
   RowList& rows_;
   double scale_ = 1;
+  int64_t stored_rows_ = 0;
 };
 
 }  // namespace recperf::bench

@@ -13,7 +13,7 @@ namespace recperf::bench {
 namespace {
 
 // A cached row's key, place in the hash table and place in the order of eviction.
-constexpr int64_t kDirectoryBytes = 64;
+constexpr int64_t kDirectoryBytes = 72;
 
 int64_t ShareOf(int64_t rows, double share) {
   return std::llround(share * static_cast<double>(rows));

@@ -36,9 +36,9 @@ inline StoreOptions FbgemmStore(const std::filesystem::path& scratch, int64_t da
 }
 
 // Of a store benchmark: ours, two baselines and the raw file. A store can take five times its data
-// before it compacts.
-inline int64_t StoreRowDisk(int64_t data_bytes, bool baselines) {
-  return (baselines ? 16 : 5) * data_bytes;
+// before it compacts, or twice while it is filled.
+inline int64_t StoreRowDisk(int64_t data_bytes, bool writes, bool baselines) {
+  return (writes ? (baselines ? 16 : 5) : (baselines ? 5 : 2)) * data_bytes;
 }
 
 // Skips the benchmark unless the disk has room.
@@ -51,6 +51,9 @@ inline void RequireDisk(const std::filesystem::path& folder, int64_t needed) {
 
 // The raw disk of a ceiling works on a file as large as the store, up to this.
 inline constexpr int64_t kMostRawDiskBytes = int64_t{4} << 30;
+
+// How many batches a benchmark announces to a cache that looks ahead.
+inline constexpr int64_t kAnnouncedBatches = 16;
 
 enum class Phase {
   kWarm,    // timed once the cache has filled twice over

@@ -77,7 +77,9 @@ class SsdStepSides : public Row {
                       "FBGEMM's design, rebuilt (its RocksDB options, {} shards by trial, LRU{}, "
                       "depth 1, every victim written back{}{})",
                       shards_,
-                      ssd_.cache_policy == CachePolicy::kLru ? "" : " against our frequency policy",
+                      ssd_.cache_policy == CachePolicy::kLru
+                          ? ""
+                          : StrFormat(" against our {} policy", Name(ssd_.cache_policy)),
                       MeanRowBytes(model_.config, ssd_) < ours_.tbe().stored_row().bytes()
                           ? ", rows padded to the widest"
                           : "",
@@ -119,7 +121,11 @@ class SsdStepSides : public Row {
     const SsdStats before = ours_.tbe().stats();
     Counters counters = CountPerIteration(*this, block_);
     const SsdStats after = ours_.tbe().stats();
-    for (Trainer* trainer : Baselines()) Advance(*trainer, block_);
+    for (Trainer* trainer : Baselines()) {
+      trainer->Prepare(block_);
+      // A cold step's batches are independent of each other, so a warm cache may pass them over.
+      if (plan_.phase != Phase::kCold) trainer->Run();
+    }
     const auto since = [&](int64_t SsdStats::* count) {
       return static_cast<double>(after.*count - before.*count);
     };

@@ -206,7 +206,8 @@ class StoreSides : public Row {
 
 std::unique_ptr<Row> StoreRow(int64_t rows, StoreJob job, const std::filesystem::path& ssd_dir,
                               const Options& options, StoreKind kind) {
-  RequireDisk(ssd_dir, StoreRowDisk(rows * kRowBytes, options.baselines));
+  RequireDisk(ssd_dir,
+              StoreRowDisk(rows * kRowBytes, job == StoreJob::kWriteRandom, options.baselines));
   return std::make_unique<StoreSides>(rows, job, kind, ssd_dir, options);
 }
 

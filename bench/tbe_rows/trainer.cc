@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "bench/tbe_rows/filled_stores.h"
+#include "bench/tbe_rows/ssd_plan.h"
 #include "lib/launch/cuda_stream.h"
 
 namespace recperf::bench {
@@ -109,11 +110,15 @@ Trainer::Trainer(const Model& model, const SsdConfig& ssd, const StepValues& val
   MemoryInUse();  // so that the TBE finds no free memory that is already resident
   meter_.Measure([&] { tbe_ = std::make_unique<SsdTbe>(model.config, ssd); });
   meter_.ForgetBytes();
+  if (ssd.cache_policy != CachePolicy::kLookahead) return;
+  for (const TensorBatch& batch : ahead_.emplace(model, 0, values).Draw(kAnnouncedBatches))
+    tbe_->Announce(batch.indices, batch.offsets);
 }
 
 void Trainer::Prepare(int64_t steps, Job job) {
   job_ = job;
   feed_.Draw(steps);
+  if (ahead_) ahead_->Draw(steps);
   if (!tbe_->direct_io()) DropFromPageCache(ssd_.store.directory);
 }
 
@@ -131,12 +136,13 @@ double Trainer::Run(const std::function<void(size_t, const at::Tensor&)>& inspec
 void Trainer::Train(const std::function<void(size_t, const at::Tensor&)>& inspect) {
   const std::vector<TensorBatch>& batches = feed_.batches();
   const auto depth = static_cast<size_t>(ssd_.prefetch_depth);
-  size_t announced = 0;
+  size_t prefetched = 0;
   for (size_t i = 0; i < batches.size(); ++i) {
     step_seconds_.push_back(SecondsOf([&] {
       stages_["prefetch"] += SecondsOf([&] {
-        for (; depth > 0 && announced < std::min(i + depth + 1, batches.size()); ++announced) {
-          tbe_->Prefetch(batches[announced].indices, batches[announced].offsets);
+        if (ahead_) tbe_->Announce(ahead_->batches()[i].indices, ahead_->batches()[i].offsets);
+        for (; depth > 0 && prefetched < std::min(i + depth + 1, batches.size()); ++prefetched) {
+          tbe_->Prefetch(batches[prefetched].indices, batches[prefetched].offsets);
         }
       });
       const TensorBatch& batch = batches[i];

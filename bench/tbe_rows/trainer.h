@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -118,6 +119,8 @@ class Trainer {
 
   const SsdConfig ssd_;
   Feed feed_;
+  // The same batches, some steps earlier. None unless the cache looks ahead.
+  std::optional<Feed> ahead_;
   Job job_ = Job::kTrain;
   UsageMeter meter_;
   std::unique_ptr<SsdTbe> tbe_;
