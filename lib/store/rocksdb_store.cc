@@ -38,6 +38,9 @@ namespace fs = std::filesystem;
 
 constexpr char kCompacting[] = "waiting for the store's compaction";
 
+// Any file takes about a millisecond to make, so smaller ones would slow every write.
+constexpr int64_t kLeastBufferOfShard = 512 << 10;
+
 using Found = RowBuffer::Found;
 
 struct Entry {
@@ -120,7 +123,8 @@ class RocksDbStore : public RowStore {
     if (options.tuning != RocksDbTuning::kRecperf || options.read_only) return;
     has_rows_ = folder_.has_commit();
     buffer_.emplace(
-        options.write_buffer_bytes, [this](int64_t table) { return folder_.row_bytes(table); },
+        std::max(options.write_buffer_bytes, options.shards * kLeastBufferOfShard),
+        [this](int64_t table) { return folder_.row_bytes(table); },
         [this](std::span<const BufferedRow> rows) { Save(rows); });
   }
 

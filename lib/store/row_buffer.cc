@@ -13,7 +13,6 @@
 namespace recperf::internal {
 namespace {
 
-constexpr int64_t kLeastHalfBytes = 128 << 10;
 // A row's place in the hash table, in the list, and in the copy of that which is sorted to save it.
 constexpr int64_t kBytesOfKey = 96;
 // Bounds the time for which a large read holds up the writer, and the other way round.
@@ -69,8 +68,8 @@ class RowBuffer::Half {
 RowBuffer::RowBuffer(int64_t bytes, RowBytes row_bytes, Save save)
     : row_bytes_(std::move(row_bytes)),
       save_(std::move(save)),
-      filling_(std::make_unique<Half>(std::max(bytes / 2, kLeastHalfBytes))),
-      full_(std::make_unique<Half>(std::max(bytes / 2, kLeastHalfBytes))) {}
+      filling_(std::make_unique<Half>(bytes / 2)),
+      full_(std::make_unique<Half>(bytes / 2)) {}
 
 RowBuffer::~RowBuffer() {
   if (saving_.valid()) saving_.wait();

@@ -33,6 +33,7 @@ class RowBuffer {
   // Gets each key once, in no order.
   using Save = std::function<void(std::span<const BufferedRow>)>;
 
+  // REQUIRES: `bytes` is at least 2.
   RowBuffer(int64_t bytes, RowBytes row_bytes, Save save);
   // Waits for the save under way, and drops the rest.
   ~RowBuffer();

@@ -140,7 +140,7 @@ TEST_F(StoreLimitsTest, RocksDbIndexTakesAtMost8BytesARow) {
 
 TEST_F(StoreLimitsTest, RocksDbWritesRisingIdsOnceButNotIntoEverMoreFiles) {
   const auto store = OpenStore(
-      {.directory = folder.path(), .shards = 1, .write_buffer_bytes = 256 << 10}, {512, 0});
+      {.directory = folder.path(), .shards = 1, .write_buffer_bytes = 512 << 10}, {512, 0});
   std::vector<RowKey> all;
   const auto add = [&](int64_t count) {
     const int64_t first = std::ssize(all);
@@ -150,7 +150,7 @@ TEST_F(StoreLimitsTest, RocksDbWritesRisingIdsOnceButNotIntoEverMoreFiles) {
   add(4000);
   store->Compact();
   EXPECT_EQ(store->stats().compaction_bytes_written, 0);
-  add(40'000);  // 190 times the half buffer
+  add(60'000);  // 140 times the half buffer
   store->Drain();
   EXPECT_LT(FileSizes().size(), 70);
   EXPECT_EQ(ListedKeys(*store, 1), all);
