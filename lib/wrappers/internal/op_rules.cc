@@ -116,11 +116,16 @@ OpKind KindOfOp(const c10::FunctionSchema& schema) {
   return KindOfName(name);
 }
 
-bool IsJoinable(const c10::OperatorHandle& op) {
-  const c10::FunctionSchema& schema = op.schema();
-  return op.hasTag(at::Tag::pointwise) && !op.hasTag(at::Tag::nondeterministic_seeded) &&
+// A composite, such as dropout, may return its input without saying so.
+bool IsPointwiseKernel(const c10::OperatorHandle& op) {
+  return op.hasTag(at::Tag::pointwise) &&
          !op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-         !schema.hasAnyAliasInfo() && schema.returns().size() == 1;
+         op.schema().returns().size() == 1;
+}
+
+bool IsJoinable(const c10::OperatorHandle& op) {
+  return IsPointwiseKernel(op) && !op.hasTag(at::Tag::nondeterministic_seeded) &&
+         !op.schema().hasAnyAliasInfo();
 }
 
 bool IsFreshUnary(const c10::OperatorHandle& op) {
@@ -131,10 +136,7 @@ bool IsFreshUnary(const c10::OperatorHandle& op) {
   const auto is_scalar = [](const c10::Argument& arg) {
     return arg.type()->isSubtypeOf(*c10::OptionalType::create(c10::NumberType::get()));
   };
-  // A composite, such as dropout, may return its input without saying so.
-  return op.hasTag(at::Tag::pointwise) &&
-         !op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-         schema.returns().size() == 1 && is_own_tensor(schema.returns()[0]) &&
+  return IsPointwiseKernel(op) && is_own_tensor(schema.returns()[0]) &&
          !schema.arguments().empty() && is_own_tensor(schema.arguments()[0]) &&
          std::ranges::all_of(schema.arguments() | std::views::drop(1), is_scalar);
 }
