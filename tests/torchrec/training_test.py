@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from dataclasses import replace
 
 import pytest
 import torch
@@ -74,6 +75,14 @@ def pair(setup, folder):
     return ours, stock
 
 
+def pair_with_table_wise_stock(setup, folder):
+    """For plans that FBGEMM cannot run on a CPU."""
+    stock, ours = Trainer(replace(setup, plan="table_wise")), Trainer(setup, folder)
+    whole = stock.whole_state()
+    ours.model.load_state_dict({key[6:]: whole[key] for key in whole if key[:6] == "model/"})
+    return ours, stock
+
+
 @pytest.mark.parametrize(
     "setup, world_size",
     [
@@ -94,12 +103,12 @@ def test_losses_and_state_equal_stock_torchrecs(setup, world_size, tmp_path):
 
 
 def test_row_wise_shards_may_have_no_rows(tmp_path, monkeypatch):
+    """FBGEMM's backward pass reads past its list of tables if a rank's last one is empty."""
     monkeypatch.setitem(TABLES, "flags", (1, 8, ["flag"]))
     monkeypatch.setitem(ROWS_OF, "flag", 1)
 
     def work():
-        # FBGEMM's row-wise Adagrad fails on such a shard.
-        ours, stock = pair(Setup("row_wise", optimizer=EmbOptimType.EXACT_ADAGRAD), tmp_path / "t")
+        ours, stock = pair_with_table_wise_stock(Setup("row_wise"), tmp_path / "t")
         assert_close(ours.steps(0, 3), stock.steps(0, 3))
         torch.distributed.checkpoint.save(ours.state(), checkpoint_id=tmp_path / "saved")
         torch.distributed.checkpoint.load(ours.state(), checkpoint_id=tmp_path / "saved")
@@ -120,13 +129,10 @@ def test_float16_tables_stay_within_rounding_of_stock(tmp_path):
 
 def test_variable_batches_in_several_tbes_of_one_rank(tmp_path):
     """FBGEMM cannot do this on a CPU, so the stock model has its poolings on different ranks."""
-    poolings = ("SUM", "MEAN", "SUM")
+    setup = Setup("last_rank", pooling=("SUM", "MEAN", "SUM"), variable_batch=True)
 
     def work():
-        stock = Trainer(Setup("table_wise", pooling=poolings, variable_batch=True))
-        ours = Trainer(Setup("last_rank", pooling=poolings, variable_batch=True), tmp_path)
-        whole = stock.whole_state()
-        ours.model.load_state_dict({key[6:]: whole[key] for key in whole if key[:6] == "model/"})
+        ours, stock = pair_with_table_wise_stock(setup, tmp_path)
         assert_close(ours.steps(0, 4), stock.steps(0, 4))
         return everyones(len(tbes(ours.model)))
 
