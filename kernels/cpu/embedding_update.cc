@@ -296,7 +296,7 @@ HWY_NOINLINE void UpdateSingles(const Bags bags, const Feature feature, const Ta
   constexpr int64_t kEarly = 4;
   const int64_t dim = feature.table.dim;
   const RowUse* uses = table.uses.data();
-  const float* gradients = table.gradients.get();
+  const float* gradients = table.gradients;
   const int64_t distance = PrefetchDistance(dim * BytesOf(feature.table.weights.precision));
   Plain updater(feature.table, optimizer);
   typename Plain::Begun begun[kEarly];
@@ -323,7 +323,7 @@ HWY_NOINLINE void UpdateRows(const Bags& bags, const Feature& feature, const Tab
                              const Optimizer& optimizer, int64_t begin, int64_t end) {
   const int64_t dim = feature.table.dim;
   const RowUse* uses = table.uses.data();
-  const float* gradients = table.gradients.get();
+  const float* gradients = table.gradients;
   const float* scales = table.scales;
   const auto next_row = [uses, num_uses = std::ssize(table.uses)](int64_t i) {
     const int64_t row = uses[i++].row;

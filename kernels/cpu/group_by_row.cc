@@ -117,20 +117,19 @@ void Group(const Bags bags, Features features, TableUses& table) {
   table.uses.resize(table.num_single + (other - others.get()));
 }
 
-}  // namespace
-
-TableUses GroupByRow(const Bags& bags, Features features, const float* grad_output,
-                     float max_gradient, float* scales) {
+// As those of an unpooled lookup do, which has as many gradients as ids.
+bool GradientsFollowOneAnother(Features features) {
   const int64_t dim = features[0]->table.dim;
-  const bool mean = features[0]->mean;
-  int64_t num_bags = 0;
-  for (const Feature* feature : features) num_bags += feature->end_bag - feature->first_bag;
-  TableUses table{.num_bags = num_bags,
-                  .gradients = std::make_unique_for_overwrite<float[]>(num_bags * dim),
-                  .scales = mean ? scales : bags.sample_weights};
-  Group(bags, features, table);
+  int64_t next = features[0]->out_offset;
+  for (const Feature* feature : features) {
+    if (feature->out_offset != next || feature->out_stride != dim) return false;
+    next = feature->OutputOf(feature->end_bag);
+  }
+  return true;
+}
 
-  float* kept = table.gradients.get();
+void CopyGradients(Features features, const float* grad_output, float max_gradient, float* kept) {
+  const int64_t dim = features[0]->table.dim;
   for (const Feature* feature : features) {
     for (int64_t bag = feature->first_bag; bag < feature->end_bag; ++bag, kept += dim) {
       const float* given = grad_output + feature->OutputOf(bag);
@@ -139,9 +138,31 @@ TableUses GroupByRow(const Bags& bags, Features features, const float* grad_outp
       } else {
         std::transform(given, given + dim, kept, [=](float g) { return Clip(g, max_gradient); });
       }
-      for (int64_t i = bags.offsets[bag]; mean && i < bags.offsets[bag + 1]; ++i)
+    }
+  }
+}
+
+}  // namespace
+
+TableUses GroupByRow(const Bags& bags, Features features, const float* grad_output,
+                     float max_gradient, float* scales) {
+  const bool mean = features[0]->mean;
+  TableUses table{.scales = mean ? scales : bags.sample_weights};
+  for (const Feature* feature : features) {
+    table.num_bags += feature->end_bag - feature->first_bag;
+    for (int64_t bag = feature->first_bag; mean && bag < feature->end_bag; ++bag) {
+      for (int64_t i = bags.offsets[bag]; i < bags.offsets[bag + 1]; ++i)
         scales[i] = ScaleOfUse(bags, mean, bag, i);
     }
+  }
+  Group(bags, features, table);
+  if (std::isinf(max_gradient) && GradientsFollowOneAnother(features)) {
+    table.gradients = grad_output + features[0]->out_offset;
+  } else {
+    table.copy_of_gradients =
+        std::make_unique_for_overwrite<float[]>(table.num_bags * features[0]->table.dim);
+    table.gradients = table.copy_of_gradients.get();
+    CopyGradients(features, grad_output, max_gradient, table.copy_of_gradients.get());
   }
   return table;
 }

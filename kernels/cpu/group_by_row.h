@@ -26,14 +26,16 @@ struct TableUses {
   // bag's gradient is fetched just once.
   int64_t num_single;
   int64_t num_bags;
-  // [num_bags, dim], clipped. In the output's gradient they are often a power of two apart,
-  // and would share a few cache sets.
-  std::unique_ptr<float[]> gradients;
+  // [num_bags, dim], clipped. They are copied unless the output's gradient has them so. There they
+  // are often a power of two apart, and would share a few cache sets.
+  const float* gradients;
+  std::unique_ptr<float[]> copy_of_gradients;
   // ScaleOfUse (row_rules.h) by position; null if all are 1.
   const float* scales;
 };
 
 // `features` are all those of one table. Where needed, it fills in their positions of `scales`.
+// The result may point into `grad_output`.
 TableUses GroupByRow(const Bags& bags, std::span<const Feature* const> features,
                      const float* grad_output, float max_gradient, float* scales);
 
