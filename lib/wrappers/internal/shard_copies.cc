@@ -38,18 +38,29 @@ const void* StorageOf(const at::Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
 }
 
+// The torch:: factories, and so Python's, call us below ADInplaceOrView. If the result shares its
+// version counter, they copy it shard by shard. SyncAutograd puts back what is taken here.
+at::Tensor WrapForFactory(const ShardsImpl& like, std::vector<at::Tensor> shards) {
+  if (shards.empty()) return {};
+  at::Tensor result = like.WrapLike(std::move(shards), {});
+  if (c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::ADInplaceOrView) &&
+      !result.is_inference()) {
+    result.unsafeGetTensorImpl()->set_version_counter(c10::VariableVersion(0));
+    result.unsafeGetTensorImpl()->set_autograd_meta(nullptr);
+  }
+  return result;
+}
+
 }  // namespace
 
 at::Tensor EmptyLikeShards(const ShardsImpl& self, const LikeOptions& options) {
   RECPERF_RANGE("wrappers/shards/empty_like");
-  std::vector<at::Tensor> shards = Allocate(self.Shards(), options);
-  return shards.empty() ? at::Tensor() : self.WrapLike(std::move(shards), {});
+  return WrapForFactory(self, Allocate(self.Shards(), options));
 }
 
 at::Tensor ZerosLikeShards(const ShardsImpl& self, const LikeOptions& options) {
   RECPERF_RANGE("wrappers/shards/zeros_like");
-  std::vector<at::Tensor> shards = Allocate(self.Shards(), options, CarveZerosLike);
-  return shards.empty() ? at::Tensor() : self.WrapLike(std::move(shards), {});
+  return WrapForFactory(self, Allocate(self.Shards(), options, CarveZerosLike));
 }
 
 at::Tensor CopyOfShards(const ShardsImpl& self, const LikeOptions& options) {

@@ -163,14 +163,16 @@ void ShardsImpl::SyncAutograd() const {
   if (current != nullptr && typeid(*current) == typeid(Meta)) {
     return static_cast<Meta*>(current)->Sync(shards_);
   }
-  // The torch:: factories give a shallow copy an AutogradMeta of their own making.
+  // The torch:: factories give their result an AutogradMeta of their own making, or none.
   TORCH_CHECK(current == nullptr || current->grad_fn_ == nullptr, kUseShards);
   auto meta = std::make_unique<Meta>(this);
   meta->requires_grad_ = current != nullptr && current->requires_grad_;
   TORCH_CHECK(current == nullptr || (current->hooks_.empty() && !current->post_acc_grad_hooks_),
               "register_hook: ", kUseShards);
   meta->Sync(shards_);
-  const_cast<ShardsImpl*>(this)->set_autograd_meta(std::move(meta));
+  auto& self = const_cast<ShardsImpl&>(*this);
+  if (!shards_.empty()) self.version_counter_ = shards_[0].unsafeGetTensorImpl()->version_counter();
+  self.set_autograd_meta(std::move(meta));
 }
 
 const std::vector<at::Tensor>& ShardsImpl::Shards() const {

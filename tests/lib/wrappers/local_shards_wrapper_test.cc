@@ -236,6 +236,19 @@ TEST(LocalShardsTest, TheShardsOwnTheGraph) {
   EXPECT_TRUE(Lsw(torch::zeros_like(w, at::requires_grad())).shards()[1].requires_grad());
 }
 
+TEST(LocalShardsTest, AFactorysResultFollowsItsShardsVersionAndGradients) {
+  for (const at::Tensor& made : {torch::zeros_like(Columns()), torch::empty_like(Columns())}) {
+    const int64_t version = made._version();
+    made.fill_(3);
+    EXPECT_GT(made._version(), version);
+    EXPECT_TRUE(HoldsPartsOf(made, at::full({2, 3}, 3.0)));
+    Lsw(made).shards()[1].requires_grad_();
+    EXPECT_TRUE(made.requires_grad());
+  }
+  const c10::InferenceMode inference;
+  EXPECT_TRUE(Lsw(torch::zeros_like(Columns())).shards()[0].is_inference());
+}
+
 TEST(LocalShardsTest, BackwardAndHooksOnTheWrapperRaise) {
   const Lsw w = Columns();
   EXPECT_FAILS(w.backward(at::ones({2, 3})), "does not require grad");
