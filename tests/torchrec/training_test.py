@@ -102,13 +102,17 @@ def test_losses_and_state_equal_stock_torchrecs(setup, world_size, tmp_path):
     assert (job(work, world_size) > 0) == bool(setup.on_ssd)
 
 
-def test_row_wise_shards_may_have_no_rows(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "optimizer", [EmbOptimType.EXACT_ADAGRAD, EmbOptimType.EXACT_ROWWISE_ADAGRAD]
+)
+def test_row_wise_shards_may_have_no_rows(optimizer, tmp_path, monkeypatch):
     """FBGEMM's backward pass reads past its list of tables if a rank's last one is empty."""
     monkeypatch.setitem(TABLES, "flags", (1, 8, ["flag"]))
     monkeypatch.setitem(ROWS_OF, "flag", 1)
 
     def work():
-        ours, stock = pair_with_table_wise_stock(Setup("row_wise"), tmp_path / "t")
+        setup = Setup("row_wise", optimizer=optimizer)
+        ours, stock = pair_with_table_wise_stock(setup, tmp_path / "t")
         assert_close(ours.steps(0, 3), stock.steps(0, 3))
         torch.distributed.checkpoint.save(ours.state(), checkpoint_id=tmp_path / "saved")
         torch.distributed.checkpoint.load(ours.state(), checkpoint_id=tmp_path / "saved")
